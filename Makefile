@@ -48,7 +48,7 @@ lint:
 	$(CARGO) fmt --all --check
 	shellcheck --external-sources --source-path=SCRIPTDIR \
 		$$(grep -rlE '^#!.*(ba)?sh$$' .ci charts rpg-samples tests)
-	"$${CARGO_TARGET_DIR:-target}/rigs/ruff/bin/ruff" check --no-cache tests
+	.ci/ruff check --no-cache tests
 	NODE_PATH=/usr/share/nodejs eslint --format unix --max-warnings 0 outbox-relay/src/bin/outbox-relay/http/page
 	$(CARGO) clippy --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --workspace --test deploy -- -D warnings

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
-use outbox_tests::rigs::{PATIENCE, Workdir};
+use outbox_tests::rigs::{PATIENCE, Workdir, cache_directory};
 use outbox_tests::sidecar::Finished;
 
 /// A path in the repository.
@@ -26,7 +26,7 @@ pub fn build_folder() -> PathBuf {
 /// A program without the user's variables or home folder, so that it finds no cluster of theirs.
 pub fn isolated(program: &str) -> Command {
     static HOME: LazyLock<Workdir> = LazyLock::new(|| Workdir::new("home"));
-    let installed = build_folder().with_file_name("rigs").join("kubernetes/bin");
+    let installed = cache_directory().join("kubernetes/bin");
     let path = env::var_os("PATH").unwrap_or_default();
     let path = env::join_paths([installed].into_iter().chain(env::split_paths(&path))).unwrap();
     let mut command = Command::new(program);

@@ -1,4 +1,4 @@
-//! What the rigs build or fetch once, into `target/rigs/`.
+//! What the rigs build or fetch once. It is kept in the user's cache folder, so every clone shares it.
 
 use std::env;
 use std::fs::{self, File};
@@ -35,7 +35,9 @@ pub(super) fn build_once(name: &str, inputs: &[PathBuf], build: impl FnOnce(&Pat
     finished
 }
 
-fn cache_directory() -> PathBuf {
-    let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    workspace.join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into())).join("rigs")
+/// `.ci/rust.sh` names the same folder.
+pub fn cache_directory() -> PathBuf {
+    let home = || env::home_dir().expect("a home folder").join(".cache");
+    let configured = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    configured.map_or_else(home, PathBuf::from).join("outbox-relay")
 }

@@ -1,4 +1,4 @@
-//! The rigs' Java parts: built or fetched once into `target/rigs/`, and run.
+//! The rigs' Java parts: built or fetched once into the cache, and run.
 
 use std::env;
 use std::fs;

@@ -21,6 +21,7 @@ mod registry;
 mod wait;
 mod workdir;
 
+pub use cache::cache_directory;
 pub use connect::Connect;
 pub use database::{
     Derby, Engine, MariaDb, NewEvent, Postgres, Session, SqlError, Sqlite, TestDatabase,
