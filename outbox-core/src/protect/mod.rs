@@ -11,6 +11,7 @@ mod tests;
 
 pub use jwe::without_ciphertext;
 pub use keyring::Keyring;
+pub(crate) use rule::Effect;
 pub use rule::Protect;
 use rule::Rule;
 use serde_json::Value;
@@ -118,6 +119,11 @@ impl Protection {
 impl Rules<'_> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    /// Each rule's path, and what becomes of the field there.
+    pub fn effects(&self) -> impl Iterator<Item = (&JsonPath, Effect)> {
+        self.0.iter().map(|rule| (&rule.path, rule.effect()))
     }
 
     /// The text must be JSON that is within the limit on nesting.

@@ -32,6 +32,15 @@ enum Action<Hasher, Cipher> {
     Encrypt(Cipher),
 }
 
+/// What a rule makes of its field, without its key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    Remove,
+    Mask,
+    Hash,
+    Encrypt,
+}
+
 pub(super) struct Rule {
     pub path: JsonPath,
     pub event_types: Vec<String>,
@@ -104,8 +113,17 @@ impl Rule {
         self.event_types.is_empty() || named.any(|name| is_same_name(name, event_type))
     }
 
+    pub fn effect(&self) -> Effect {
+        match self.action {
+            Action::Remove => Effect::Remove,
+            Action::Mask { .. } => Effect::Mask,
+            Action::Hash(_) => Effect::Hash,
+            Action::Encrypt(_) => Effect::Encrypt,
+        }
+    }
+
     pub fn removes(&self) -> bool {
-        matches!(self.action, Action::Remove)
+        self.effect() == Effect::Remove
     }
 
     /// Takes and gives JSON text.
