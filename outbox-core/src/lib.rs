@@ -11,6 +11,7 @@ mod inbox;
 mod json_path;
 mod model;
 mod observe;
+mod off_thread;
 mod pipeline;
 mod ports;
 mod protect;

@@ -3,7 +3,7 @@
 use std::{
     borrow::Cow,
     collections::BTreeSet,
-    sync::{Mutex, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
 };
 
 use serde_json::value::RawValue;
@@ -13,6 +13,7 @@ use crate::{
     Decision, Fault, Keyring, Reason, Rejection, Scope, UnknownSchema,
     format::Received,
     model::unpad_payload,
+    off_thread::off_thread,
     pipeline::{Payload, type_and_version},
     protect::Rules,
     schema::{Catalog, Schemas},
@@ -44,13 +45,28 @@ pub struct Decoded {
 }
 
 impl Decoder {
-    /// Gives one result for each record. An error says why the record does not pass.
-    pub fn decode<'a>(
-        &'a self,
-        messages: &'a [Message],
-    ) -> impl Iterator<Item = Result<Decoded, Decision>> {
-        let mut catalog = self.schemas.as_ref().map(Schemas::view);
-        messages.iter().map(move |message| self.decode_one(message, catalog.as_mut()))
+    /// Gives one result for each record, up to the first that has to wait. An error says why the
+    /// record does not pass.
+    pub async fn decode(
+        self: Arc<Self>,
+        messages: Arc<[Message]>,
+    ) -> Vec<Result<Decoded, Decision>> {
+        if messages.is_empty() {
+            return Vec::new();
+        }
+        off_thread(async move {
+            let mut catalog = self.schemas.as_ref().map(Schemas::view);
+            let mut results = Vec::with_capacity(messages.len());
+            for message in messages.iter() {
+                results.push(self.decode_one(message, catalog.as_mut()));
+                if let Some(Err(Decision::Wait(_))) = results.last() {
+                    break;
+                }
+                tokio::task::yield_now().await;
+            }
+            results
+        })
+        .await
     }
 
     fn decode_one(
@@ -164,7 +180,7 @@ mod tests {
         let partition = Partition { topic: "t".into(), number: 3 };
         let message =
             Message { partition, offset: 7, key: None, headers: Vec::new(), value: value.into() };
-        decoder.decode(&[message]).next().unwrap().map(|decoded| decoded.fields)
+        decoder.decode_one(&message, None).map(|decoded| decoded.fields)
     }
 
     #[test]

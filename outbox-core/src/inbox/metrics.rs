@@ -11,6 +11,7 @@ pub struct InboxMetrics {
     pub(super) errors: IntCounterVec,
     pub(super) lag: GaugeVec,
     pub(super) partitions: GaugeVec,
+    pub(super) schema_fault: GaugeVec,
     pub(super) sign_on_refused: GaugeVec,
     pub(super) state: GaugeVec,
 }
@@ -40,6 +41,11 @@ impl InboxMetrics {
             partitions: add.gauge(
                 "inbox_assigned_partitions",
                 "This process's partitions.",
+                labels,
+            )?,
+            schema_fault: add.gauge(
+                "inbox_schema_fault",
+                "1 while a schema file is broken or has vanished.",
                 labels,
             )?,
             sign_on_refused: add.gauge(

@@ -16,7 +16,7 @@ pub struct InboxStatus {
     pub name: String,
     /// What it is doing. A standby is a member of the group that has no partition.
     pub state: State,
-    /// Why it is stalled or holding records.
+    /// Why it is stalled or holding records, or else its `schema_fault`.
     pub fault: Option<Fault>,
     /// How many partitions the group has given this process.
     pub assigned_partitions: usize,
@@ -30,6 +30,8 @@ pub struct InboxStatus {
     pub lag_records: Option<u64>,
     /// Partitions whose stored offset Kafka does not have.
     pub stopped_partitions: Vec<StoppedPartition>,
+    /// A schema file that is broken or has vanished. The schemas loaded earlier stay in use.
+    pub schema_fault: Option<Fault>,
 }
 
 /// A partition that waits for an operator.
@@ -81,7 +83,14 @@ impl InboxObserver {
     }
 
     pub(crate) fn status(&self) -> InboxStatus {
-        self.seen().status.clone()
+        let mut status = self.seen().status.clone();
+        status.fault = status.fault.or_else(|| status.schema_fault.clone());
+        status
+    }
+
+    /// What is wrong with its schemas folder, or `None` once that is whole.
+    pub fn schema_fault(&self, fault: Option<Fault>) {
+        self.change(|seen| seen.status.schema_fault = fault);
     }
 
     /// It applies nothing, and that is no stall.
@@ -157,6 +166,10 @@ impl InboxObserver {
         (status.state, status.fault) = (state, fault);
         state.show(&metrics.state, name);
         metrics.sign_on_refused.with_label_values(&[name]).set(f64::from(is_refused));
+        metrics
+            .schema_fault
+            .with_label_values(&[name])
+            .set(f64::from(status.schema_fault.is_some()));
         metrics.partitions.with_label_values(&[name]).set(status.assigned_partitions as f64);
         set_if_known(&metrics.lag, name, status.lag_records.map(|lag| lag as f64));
     }

@@ -14,6 +14,7 @@ pub struct Metrics {
     pub(super) dead_lettered: IntCounterVec,
     pub(super) open_dead_letters: GaugeVec,
     pub(super) purged: IntCounterVec,
+    pub(super) schema_fault: GaugeVec,
     pub(super) sign_on_refused: GaugeVec,
     pub(super) errors: IntCounterVec,
     pub(super) latency: HistogramVec,
@@ -49,6 +50,11 @@ impl Metrics {
             purged: add.counter(
                 "purged_total",
                 "Processed rows deleted for retention.",
+                &["outbox"],
+            )?,
+            schema_fault: add.gauge(
+                "schema_fault",
+                "1 while a schema file is broken or has vanished.",
                 &["outbox"],
             )?,
             sign_on_refused: add.gauge(

@@ -68,6 +68,7 @@ impl Observer {
     pub fn new(name: &str, metrics: &Metrics) -> Self {
         metrics.published.with_label_values(&[name]);
         metrics.purged.with_label_values(&[name]);
+        metrics.schema_fault.with_label_values(&[name]);
         for reason in Reason::OF_OUTBOXES {
             metrics.dead_lettered.with_label_values(&[name, reason.as_str()]);
         }
@@ -85,7 +86,14 @@ impl Observer {
     }
 
     pub(crate) fn status(&self) -> OutboxStatus {
-        self.seen().status.clone()
+        let mut status = self.seen().status.clone();
+        status.fault = status.fault.or_else(|| status.schema_fault.clone());
+        status
+    }
+
+    pub(crate) fn schema_fault(&self, fault: Option<Fault>) {
+        self.metrics.schema_fault.with_label_values(&[&self.name]).set(f64::from(fault.is_some()));
+        self.seen().status.schema_fault = fault;
     }
 
     pub(crate) fn not_owner(&self, state: State, owner: Option<String>, fault: Option<Fault>) {

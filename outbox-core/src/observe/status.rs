@@ -39,11 +39,12 @@ pub struct Status {
 }
 
 impl Status {
-    /// Passes while every outbox and inbox is relaying all its events, standing by or paused.
+    /// Passes while every outbox and inbox is relaying all its events, standing by or paused,
+    /// and has no schema file that is broken or has vanished.
     pub fn readiness(&self) -> Result<(), Fault> {
         self.each().try_for_each(|(kind, name, state, fault)| {
             let fault = match (fault, state) {
-                (_, State::Relaying | State::Standby | State::Paused) => return Ok(()),
+                (None, State::Relaying | State::Standby | State::Paused) => return Ok(()),
                 (Some(fault), _) => fault.clone(),
                 (None, State::Stopped) => Fault::new(Scope::Process, "it has stopped", "start it"),
                 (None, _) => Fault::new(Scope::Connection, "it is starting", "wait a moment"),
@@ -72,7 +73,7 @@ pub struct OutboxStatus {
     pub name: String,
     /// What it is doing.
     pub state: State,
-    /// Why it is stalled or holding rows.
+    /// Why it is stalled or holding rows, or else its `schema_fault`.
     pub fault: Option<Fault>,
     /// The replica that owns it, if that is known.
     pub owner: Option<String>,
@@ -90,6 +91,8 @@ pub struct OutboxStatus {
     pub held_topics: Vec<HeldTopic>,
     /// Rows that wait for a schema or a transform, not counting those queued behind them.
     pub waiting_rows: u64,
+    /// A schema file that is broken or has vanished. The schemas loaded earlier stay in use.
+    pub schema_fault: Option<Fault>,
 }
 
 /// A topic whose rows wait.

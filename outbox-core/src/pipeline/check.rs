@@ -146,12 +146,11 @@ impl<'a> Checker<'a> {
 impl UnknownSchema {
     /// What becomes of a payload that did not pass validation.
     pub(crate) fn decide(self, why: Rejection, catalog: Option<&Catalog<'_>>) -> Decision {
+        if let Some(fault) = catalog.and_then(|catalog| catalog.doubt(&why)) {
+            return Decision::Wait(fault);
+        }
         if !matches!(why.reason(), Reason::UnknownEventType | Reason::UnknownSchemaVersion) {
             return Decision::Reject(why);
-        }
-        // While the folder can't be loaded, the schema may well be in it.
-        if let Some(fault) = catalog.and_then(Catalog::load_fault) {
-            return Decision::Wait(fault.clone());
         }
         match self {
             Self::DeadLetter => Decision::Reject(why),

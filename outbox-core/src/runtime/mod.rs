@@ -54,6 +54,9 @@ pub trait Duty: Send + Sync + 'static {
     /// Works until the replica stops, or has nothing left to do.
     async fn serve(self: Arc<Self>, replica: Arc<Replica>, is_open: bool) -> Result<(), Fault>;
 
+    /// Keeps its schemas current and their fault in its status, whatever its state.
+    async fn watch_schemas(self: Arc<Self>);
+
     /// Shows in its status that the relay has ended.
     fn stopped(&self, fault: Option<Fault>);
 }
@@ -64,6 +67,7 @@ pub async fn run(
     replica: Replica,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Fault> {
+    let _watches = JoinSet::from_iter(workers.iter().map(|it| it.clone().watch_schemas()));
     let result = supervise(&workers, Arc::new(replica), shutdown).await;
     for worker in &workers {
         worker.stopped(result.clone().err());

@@ -92,6 +92,12 @@ impl Duty for Worker {
         }
     }
 
+    async fn watch_schemas(self: Arc<Self>) {
+        if let Some(schemas) = &self.pipeline.schemas {
+            schemas.watch(|fault| self.observer.schema_fault(fault)).await;
+        }
+    }
+
     fn stopped(&self, fault: Option<Fault>) {
         self.observer.not_owner(State::Stopped, None, fault);
     }

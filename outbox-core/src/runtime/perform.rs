@@ -7,6 +7,8 @@ use crate::{
     Event, Fault, Outcome, Position, Query, Record, Scope, Shipment,
     engine::{Action, Finding, PreparedPage, Recovery, Report, checkpoint},
     model::PositionSet,
+    off_thread::off_thread,
+    pipeline::Prepared,
 };
 
 impl Worker {
@@ -24,7 +26,7 @@ impl Worker {
         }
     }
 
-    async fn recover(&self) -> Result<Recovery, Fault> {
+    async fn recover(self: &Arc<Self>) -> Result<Recovery, Fault> {
         if self.settings.exactly_once
             && let Some(checkpoint) = self.publisher.recover().await?
         {
@@ -38,25 +40,35 @@ impl Worker {
     }
 
     /// Gives the dead letters of the rows to skip.
-    async fn grant_requests(&self) -> Result<Vec<Record>, Fault> {
+    async fn grant_requests(self: &Arc<Self>) -> Result<Vec<Record>, Fault> {
         let Some(upkeep) = &self.upkeep else { return Ok(Vec::new()) };
         let mut limits = Query::through(Position::from_row_id(i64::MAX));
         limits.max_bytes = self.settings.batch_bytes;
         limits.max_payload_bytes = self.settings.max_payload_bytes;
         let events = upkeep.grant_requests(&limits).await?;
-        let prepared = self.pipeline.prepare(events.into_iter().map(Event::skipped).collect());
+        let prepared = self.prepare(events.into_iter().map(Event::skipped).collect());
         Ok(prepared.await.into_iter().map(|row| row.record).collect())
     }
 
-    async fn read(&self, query: &Query, skip: &PositionSet) -> Result<Finding, Fault> {
+    async fn read(self: &Arc<Self>, query: &Query, skip: &PositionSet) -> Result<Finding, Fault> {
         let mut page = self.store.read(query).await?;
         check_order(query, page.events.iter().map(Event::position))?;
         let last = page.events.last().map(Event::position);
         let found = page.events.len();
         page.events.retain(|event| !skip.contains(event.position()));
         let has_skipped_rows = page.events.len() < found;
-        let rows = self.pipeline.prepare(page.events).await;
+        let rows = self.prepare(page.events).await;
         Ok(Finding::Page(PreparedPage { rows, last, has_skipped_rows, more: page.more }))
+    }
+
+    /// Without schemas a row takes microseconds, and the simulator needs no second thread.
+    async fn prepare(self: &Arc<Self>, events: Vec<Event>) -> Vec<Prepared> {
+        let validates = self.pipeline.schemas.is_some() || self.pipeline.registry.is_some();
+        if events.is_empty() || !validates {
+            return self.pipeline.prepare(events).await;
+        }
+        let worker = self.clone();
+        off_thread(async move { worker.pipeline.prepare(events).await }).await
     }
 
     async fn list(&self, query: &Query) -> Result<Finding, Fault> {

@@ -6,10 +6,10 @@ use serde_json::Value;
 
 use super::{
     bundle::{Documents, bundle},
-    files::SchemaFile,
+    files::{SchemaFile, Source},
     validate::{self, Schema, Validator},
 };
-use crate::{Fault, Reason, Rejection, Scope, text_file};
+use crate::{Fault, Reason, Rejection, Scope};
 
 const ESCAPED_IN_URI: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
@@ -22,27 +22,22 @@ pub(super) struct Compiled {
 }
 
 impl Compiled {
-    pub fn from_files(folder: &Path, files: &[SchemaFile]) -> Result<Self, Fault> {
-        let texts =
-            files.iter().map(|file| text_file::read(&file.path)).collect::<Result<Vec<_>, _>>()?;
-        let documents = files
-            .iter()
-            .zip(&texts)
-            .map(|(file, text)| Ok((file.name.clone(), parse(file, text)?)));
+    pub fn from_sources(folder: &Path, sources: &[Source]) -> Result<Self, Fault> {
+        let documents =
+            sources.iter().map(|Source { file, text }| Ok((file.name.clone(), parse(file, text)?)));
         let documents = documents.collect::<Result<Documents, Fault>>()?;
         let registry = Registry::new()
-            .extend(files.iter().map(|file| (uri(file), &documents[&file.name])))
+            .extend(sources.iter().map(|it| (uri(&it.file), &documents[&it.file.name])))
             .and_then(|registry| registry.prepare())
             .map_err(|error| wrong(folder, error, REFERENCE_REMEDY))?;
         let mut schemas = BTreeMap::new();
-        for (file, text) in files.iter().zip(texts) {
+        for Source { file, text } in sources {
             let document = &documents[&file.name];
             let validator = compile(file, document, &registry)?;
             let Some(name) = file.schema_name() else { continue };
             let bundled = bundle(&file.name, &documents);
-            let text = bundled.as_ref().map_or(text, Value::to_string);
-            let schema =
-                Schema::new(validator, bundled.unwrap_or_else(|| document.clone()), text.into());
+            let text = bundled.as_ref().map_or_else(|| text.clone(), |it| it.to_string().into());
+            let schema = Schema::new(validator, bundled.unwrap_or_else(|| document.clone()), text);
             if schemas.insert(name.clone(), schema).is_some() {
                 let cause = format!("another file also holds the schema {name}");
                 return Err(wrong(&file.path, cause, "remove one of the two"));

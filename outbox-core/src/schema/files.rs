@@ -1,23 +1,33 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
-    time::SystemTime,
+    sync::Arc,
+    time::{Duration, SystemTime},
 };
 
-use crate::{Fault, Scope};
+use crate::{Fault, Scope, text_file};
 
 const MAX_FILES: usize = 10_000;
 /// Deep enough for shared definitions, and an end to a loop of links.
 const MAX_DEPTH: usize = 4;
+/// A folder's time can be a clock tick later than that of the file that was added to it.
+const CLOCK_TICK: Duration = Duration::from_millis(50);
 
 /// A JSON file under the schemas folder, with what shows that it changed.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct SchemaFile {
     /// Its path under the folder, with `/` between the parts.
     pub name: String,
     pub path: PathBuf,
     size: u64,
     modified: SystemTime,
+}
+
+/// A file with its text, which outlasts it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Source {
+    pub file: SchemaFile,
+    pub text: Arc<str>,
 }
 
 impl SchemaFile {
@@ -50,6 +60,24 @@ pub(super) fn scan(folder: &Path) -> Result<Vec<SchemaFile>, Fault> {
     })?;
     files.sort();
     Ok(files)
+}
+
+pub(super) fn read(files: Vec<SchemaFile>) -> Result<Vec<Source>, Fault> {
+    let read = |file: SchemaFile| Ok(Source { text: text_file::read(&file.path)?.into(), file });
+    files.into_iter().map(read).collect()
+}
+
+/// When the folder, or an event type's folder in it, last lost an entry. That leaves a folder
+/// newer than all that is in it.
+pub(super) fn last_removal(folder: &Path) -> Option<SystemTime> {
+    let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
+    let removal = |folder: &Path| {
+        let changed = fs::metadata(folder).ok()?.modified().ok()?;
+        let mut times = entries(folder).filter_map(|it| it.metadata().ok()?.modified().ok());
+        times.all(|time| time + CLOCK_TICK < changed).then_some(changed)
+    };
+    let inner = entries(folder).map(|entry| entry.path()).filter(|path| path.is_dir());
+    inner.filter_map(|path| removal(&path)).max().max(removal(folder))
 }
 
 fn visit(folder: &Path, prefix: &str, files: &mut Vec<SchemaFile>) -> io::Result<()> {

@@ -3,18 +3,21 @@
 mod bundle;
 mod compile;
 mod files;
+mod folder;
 mod lookups;
 mod registered;
+#[cfg(test)]
+mod tests;
 mod validate;
 
 use std::{
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, PoisonError},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use compile::Compiled;
-use files::SchemaFile;
+use files::Source;
+use folder::Loaded;
 pub(crate) use registered::Claim;
 pub use registered::{Compatibility, Registered, RegistryClient, StoredSchema, Subjects};
 use serde_json::Value;
@@ -24,41 +27,41 @@ use crate::{Fault, Rejection};
 
 const RESCAN_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A folder of schemas.
-pub struct Schemas {
-    folder: PathBuf,
-    loaded: Mutex<Loaded>,
-}
-
+/// A folder of schemas. Its clones share what they know of it.
 #[derive(Clone)]
-struct Loaded {
-    compiled: Arc<Compiled>,
-    files: Arc<[SchemaFile]>,
-    scanned_at: Instant,
-    /// Why the folder, as it is now, could not replace `compiled`.
-    fault: Option<Fault>,
+pub struct Schemas {
+    folder: Arc<Path>,
+    loaded: Arc<Mutex<Loaded>>,
 }
 
 impl Schemas {
     /// Compiles every schema in the folder.
     pub fn load(folder: impl Into<PathBuf>) -> Result<Self, Fault> {
-        let folder = folder.into();
-        let files = files::scan(&folder)?;
-        let compiled = Arc::new(Compiled::from_files(&folder, &files)?);
-        let loaded =
-            Loaded { compiled, files: files.into(), scanned_at: Instant::now(), fault: None };
-        Ok(Self { folder, loaded: Mutex::new(loaded) })
+        let folder = Arc::from(folder.into());
+        Ok(Self { loaded: Arc::new(Mutex::new(Loaded::new(&folder)?)), folder })
+    }
+
+    /// Keeps them current while no rows flow, and reports the folder's fault. It never ends.
+    pub async fn watch(&self, report: impl Fn(Option<Fault>)) {
+        loop {
+            tokio::time::sleep(RESCAN_INTERVAL).await;
+            let schemas = self.clone();
+            let scan = move || schemas.no_older_than(RESCAN_INTERVAL).fault;
+            if let Ok(fault) = tokio::task::spawn_blocking(scan).await {
+                report(fault);
+            }
+        }
     }
 
     /// Each schema's `Type.version`.
     pub fn names(&self) -> Vec<String> {
-        self.no_older_than(RESCAN_INTERVAL).files.iter().flat_map(SchemaFile::schema_name).collect()
+        self.no_older_than(RESCAN_INTERVAL).compiled.schemas.keys().cloned().collect()
     }
 
     /// Each schema's event type, its version, and its text as a registry gets it.
     pub fn texts(&self) -> Vec<(String, String, Arc<str>)> {
-        let Loaded { files, compiled, .. } = self.no_older_than(RESCAN_INTERVAL);
-        let texts = files.iter().filter_map(|file| {
+        let Loaded { sources, compiled, .. } = self.no_older_than(RESCAN_INTERVAL);
+        let texts = sources.iter().filter_map(|Source { file, .. }| {
             let text = compiled.schemas.get(&file.schema_name()?)?.text.clone();
             let (event_type, version) = file.type_and_version()?;
             Some((event_type.into(), version.into(), text))
@@ -74,24 +77,9 @@ impl Schemas {
     fn no_older_than(&self, age: Duration) -> Loaded {
         let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
         if loaded.scanned_at.elapsed() >= age {
-            loaded.scanned_at = Instant::now();
-            let fault = self.reload(&mut loaded).err();
-            if let Some(fault) = fault.as_ref().filter(|_| fault != loaded.fault) {
-                tracing::warn!("keeping the schemas loaded earlier: {fault}");
-            }
-            loaded.fault = fault;
+            loaded.refresh(&self.folder);
         }
         loaded.clone()
-    }
-
-    fn reload(&self, loaded: &mut Loaded) -> Result<(), Fault> {
-        let files = files::scan(&self.folder)?;
-        if *files != *loaded.files {
-            loaded.compiled = Arc::new(Compiled::from_files(&self.folder, &files)?);
-            loaded.files = files.into();
-            tracing::info!(folder = %self.folder.display(), "reloaded the schemas");
-        }
-        Ok(())
     }
 }
 
@@ -120,8 +108,9 @@ impl Catalog<'_> {
         validate(&self.loaded)
     }
 
-    pub fn load_fault(&self) -> Option<&Fault> {
-        self.loaded.fault.as_ref()
+    /// Why the folder, and not the row, may be to blame.
+    pub fn doubt(&self, why: &Rejection) -> Option<Fault> {
+        self.loaded.doubt(why.reason())
     }
 
     /// Each schema with its `Type.version`.

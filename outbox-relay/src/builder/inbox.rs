@@ -210,14 +210,14 @@ impl Inbox {
         let store = self.store(database)?;
         Ok(InboxWorker {
             subscription: self.subscription(kafka)?,
-            decoder: Decoder {
+            decoder: Arc::new(Decoder {
                 schemas: self.schemas.as_ref().map(Schemas::load).transpose()?,
                 unknown_schema: self.unknown_schema,
                 keyring: self.keyring.clone(),
                 proven_keys: Default::default(),
                 max_payload_bytes,
                 sources: store.sources(),
-            },
+            }),
             store,
             publisher: kafka.publisher(),
             dead_letter_topic: self.kafka_names()?.2.into(),

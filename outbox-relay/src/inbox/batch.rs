@@ -1,5 +1,7 @@
 //! Applies what one fetch brought, and finds the records that the database refuses.
 
+use std::sync::Arc;
+
 use outbox_core::internal::inbox::Message;
 use outbox_sql::inbox::{Advance, Applied, Row};
 
@@ -15,7 +17,11 @@ type Judged<'m> = (&'m Message, Result<Row, Rejection>);
 impl Term<'_> {
     /// Gives false if it was interrupted between two transactions.
     pub(super) async fn apply(&mut self, fetched: &Fetched) -> Result<bool, Fault> {
-        let (mut judged, wait) = self.judge(&fetched.messages).await;
+        let (mut judged, wait) = tokio::select! {
+            biased;
+            judged = self.judge(&fetched.messages) => judged,
+            () = self.interruption() => return Ok(false),
+        };
         let mut rest = &mut judged[..];
         while !rest.is_empty() {
             if self.is_interrupted() {
@@ -42,9 +48,10 @@ impl Term<'_> {
     }
 
     /// It ends before the first record that has to wait, and says why.
-    async fn judge<'m>(&self, messages: &'m [Message]) -> (Vec<Judged<'m>>, Option<Fault>) {
+    async fn judge<'m>(&self, messages: &'m Arc<[Message]>) -> (Vec<Judged<'m>>, Option<Fault>) {
         let mut judged = Vec::with_capacity(messages.len());
-        for (message, decoded) in messages.iter().zip(self.inbox.decoder.decode(messages)) {
+        let decoded = self.inbox.decoder.clone().decode(messages.clone()).await;
+        for (message, decoded) in messages.iter().zip(decoded) {
             // An outbox's lease may be renewed on this thread.
             tokio::task::coop::consume_budget().await;
             judged.push(match decoded {

@@ -43,7 +43,7 @@ pub(super) struct Fetcher {
 }
 
 pub(super) struct Fetched {
-    pub messages: Vec<Message>,
+    pub messages: Arc<[Message]>,
     /// How far each partition has been read, past any markers and aborted records.
     pub positions: Offsets,
 }
@@ -81,8 +81,9 @@ impl Fetcher {
     pub async fn fetch(&self) -> Result<Fetched, Fault> {
         let (client, topics) = (self.client.clone(), self.topics.clone());
         blocking(move || {
-            let fetched = take_records(&client, &topics)
-                .and_then(|messages| Ok(Fetched { messages, positions: positions(&client)? }));
+            let fetched = take_records(&client, &topics).and_then(|messages| {
+                Ok(Fetched { messages: messages.into(), positions: positions(&client)? })
+            });
             fetched.map_err(|error| fault(&error, &client, &topics))
         })
         .await

@@ -32,7 +32,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 pub(crate) struct InboxWorker {
     pub subscription: Subscription,
     pub store: InboxStore,
-    pub decoder: Decoder,
+    pub decoder: Arc<Decoder>,
     pub publisher: Arc<dyn Publisher>,
     pub dead_letter_topic: Arc<str>,
     /// The most records in a transaction.
@@ -83,6 +83,12 @@ impl Duty for InboxWorker {
         }
         member.leave().await;
         Ok(())
+    }
+
+    async fn watch_schemas(self: Arc<Self>) {
+        if let Some(schemas) = &self.decoder.schemas {
+            schemas.watch(|fault| self.observer.schema_fault(fault)).await;
+        }
     }
 
     fn stopped(&self, fault: Option<Fault>) {

@@ -134,7 +134,7 @@ impl Term<'_> {
         loop {
             let fetched = tokio::select! {
                 biased;
-                () = interruption(self.replica, self.assignment.clone()) => {
+                () = self.interruption() => {
                     return Ok(TermEnd::Interrupted);
                 }
                 fetched = fetcher.fetch() => fetched?,
@@ -159,6 +159,10 @@ impl Term<'_> {
                 return Ok(TermEnd::Empty);
             }
         }
+    }
+
+    pub async fn interruption(&self) {
+        interruption(self.replica, self.assignment.clone()).await;
     }
 
     pub fn is_interrupted(&self) -> bool {

@@ -4,6 +4,7 @@ mod demo;
 mod http;
 mod init;
 mod run;
+mod schemas;
 
 use outbox_tests::rigs::{Engine, Kafka, TestDatabase};
 use outbox_tests::sidecar::{self, Sidecar};
