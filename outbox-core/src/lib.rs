@@ -5,6 +5,7 @@
 #![warn(missing_docs)]
 
 mod backoff;
+mod disclosure;
 mod engine;
 mod format;
 mod inbox;
@@ -59,6 +60,7 @@ pub mod internal {
     }
     pub use crate::{
         backoff::Setback,
+        disclosure::{is_loopback, stray_text, unless_it_quotes},
         engine::Settings,
         json_path::JsonPath,
         observe::{Metrics, Observer},

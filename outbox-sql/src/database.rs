@@ -27,6 +27,8 @@ pub struct Database {
 impl Database {
     /// A database from its ODBC connection string, such as
     /// `Driver={IBM i Access ODBC Driver};System=ibmi.example.com;SSL=1`.
+    ///
+    /// A connection to an IBM i uses TLS unless this string has `SSL=0`.
     pub fn new(connection: impl Into<Secret>) -> Self {
         Self {
             connection: connection.into(),
@@ -100,7 +102,7 @@ impl Database {
     pub(crate) fn connection_string(&self, dialect: Dialect) -> Result<ConnectionString, Fault> {
         let mut connection = ConnectionString::parse(&self.connection.reveal()?)?;
         if let Some(user) = &self.user {
-            connection.set_user(user);
+            connection.set_user(user)?;
         }
         if let Some(password) = &self.password {
             connection.set_password(&password.reveal()?)?;

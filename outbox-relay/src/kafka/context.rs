@@ -1,7 +1,6 @@
 //! Receives what librdkafka reports from its own threads: deliveries, errors and requests for tokens.
 
 use std::{
-    cmp::Reverse,
     collections::BTreeSet,
     error::Error,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -9,6 +8,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use outbox_core::internal::unless_it_quotes;
 use rdkafka::{
     ClientContext, client,
     config::RDKafkaLogLevel,
@@ -37,6 +37,8 @@ pub(crate) struct Context {
     secrets: Vec<String>,
     tokens: Option<Arc<TokenSource>>,
     protocol: String,
+    /// What seems to have been added to the secret that signs on.
+    pub(super) stray_text: Option<String>,
     pub transactional_id: Option<String>,
     heard: Mutex<Heard>,
     all_reported: Notify,
@@ -56,24 +58,23 @@ struct Heard {
 
 impl Context {
     pub(super) fn new(
-        mut secrets: Vec<String>,
+        secrets: Vec<String>,
         tokens: Option<Arc<TokenSource>>,
         protocol: String,
     ) -> Self {
-        // One secret can be part of another, whose rest would then show.
-        secrets.sort_by_key(|secret| Reverse(secret.len()));
-        let (transactional_id, heard, all_reported) = Default::default();
-        Self { secrets, tokens, protocol, transactional_id, heard, all_reported }
+        let (stray_text, transactional_id, heard, all_reported) = Default::default();
+        Self { secrets, tokens, protocol, stray_text, transactional_id, heard, all_reported }
     }
 
     /// A context with the same secrets, for another client.
     pub fn fresh(&self) -> Self {
-        Self::new(self.secrets.clone(), self.tokens.clone(), self.protocol.clone())
+        let fresh = Self::new(self.secrets.clone(), self.tokens.clone(), self.protocol.clone());
+        Self { stray_text: self.stray_text.clone(), ..fresh }
     }
 
-    pub fn redact(&self, text: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| !secret.is_empty());
-        secrets.fold(text.into(), |text, secret| text.replace(secret, "***"))
+    /// librdkafka's text, unless it quotes a secret.
+    pub fn redact<'t>(&self, text: &'t str) -> &'t str {
+        unless_it_quotes(text, &self.secrets)
     }
 
     pub(super) fn trouble(&self) -> Option<Trouble> {
@@ -125,7 +126,8 @@ impl Context {
     }
 
     fn note(&self, code: RDKafkaErrorCode, reason: &str) {
-        let trouble = Trouble::new(code, &self.redact(reason), &self.protocol);
+        let trouble = Trouble::new(code, reason, &self.protocol, |it| self.redact(it))
+            .with_stray_text(self.stray_text.as_deref());
         let mut heard = self.heard();
         heard.errors += 1;
         heard.is_refused |= matches!(trouble.kind, Kind::SignOn | Kind::ClientCertificate);

@@ -1,7 +1,6 @@
 //! The settings of librdkafka's clients: ours, the user's, and those that can't be changed.
 
-use std::net::IpAddr;
-
+use outbox_core::internal::{is_loopback, stray_text};
 use rdkafka::{
     ClientConfig, config::RDKafkaLogLevel, error::KafkaError, producer::BaseProducer,
     types::RDKafkaConfRes,
@@ -99,6 +98,11 @@ impl Kafka {
 
     /// What every client needs, with the secrets as they are now.
     pub(crate) fn client_config(&self) -> Result<(ClientConfig, Context), Fault> {
+        // librdkafka quotes a broker's name in each error, and sends it to DNS.
+        if self.brokers.contains([';', '@', '=']) {
+            let remedy = "list only host:port,host:port, and give credentials as sasl.* properties";
+            return Err(wrong("Kafka's brokers are not valid".into(), remedy));
+        }
         let mut config = ClientConfig::new();
         config.set_log_level(RDKafkaLogLevel::Debug);
         config.set("bootstrap.servers", &self.brokers).set("client.id", "outbox-relay");
@@ -119,7 +123,10 @@ impl Kafka {
             }
             config.set(name, value);
         }
-        let context = Context::new(secrets, self.tokens.clone(), protocol(&config));
+        let mut context = Context::new(secrets, self.tokens.clone(), protocol(&config));
+        context.stray_text = ["sasl.password", "sasl.oauthbearer.client.secret", "sasl.username"]
+            .iter()
+            .find_map(|name| Some(format!("{name} {}", stray_text(config.get(name)?)?)));
         Ok((config, context))
     }
 
@@ -145,15 +152,11 @@ impl Kafka {
     }
 
     pub(super) fn exposure(&self, config: &ClientConfig) -> Option<&'static str> {
-        let is_local = |host: &str| {
-            host.eq_ignore_ascii_case("localhost")
-                || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        };
         let certificates =
             ["ssl.certificate.location", "ssl.certificate.pem", "ssl.keystore.location"];
         let has_certificate = certificates.iter().any(|name| config.get(name).is_some());
         match protocol(config).as_str() {
-            _ if self.hosts().all(is_local) => None,
+            _ if self.hosts().all(is_loopback) => None,
             "sasl_ssl" => None,
             "ssl" => (!has_certificate).then_some("unauthenticated"),
             "sasl_plaintext" => Some("unencrypted"),
@@ -251,8 +254,33 @@ mod tests {
             kafka.exposure(&kafka.client_config().unwrap().0)
         };
         assert_eq!(exposure("localhost:9092, [::1]:9092", "plaintext"), None);
+        assert_eq!(exposure("localhost.example.com:1", "sasl_plaintext"), Some("unencrypted"));
         assert_eq!(exposure("kafka.example.com:9093", "SASL_SSL"), None);
         assert_eq!(exposure("kafka.example.com:9093", "SSL"), Some("unauthenticated"));
         assert_eq!(exposure("127.0.0.1:1,k.example.com", "sasl_plaintext"), Some("unencrypted"));
+    }
+
+    #[test]
+    fn password_among_the_brokers_is_refused_and_not_quoted() {
+        for brokers in ["SASL_SSL://u:hunter2@localhost:9", "localhost:9 sasl.password=hunter2"] {
+            let fault = Kafka::new(brokers).client_config().err().unwrap().to_string();
+            assert!(fault.contains("not valid") && !fault.contains("hunter2"), "{fault}");
+        }
+    }
+
+    #[test]
+    fn refusal_keeps_its_kind_hides_the_password_and_names_what_was_added() {
+        use rdkafka::{ClientContext, error::RDKafkaErrorCode::Authentication};
+        let refusal = |password: &str, reason| {
+            let kafka = Kafka::new("127.0.0.1:9").secret_property("sasl.password", password);
+            let context = kafka.client_config().unwrap().1;
+            context.error(KafkaError::Global(Authentication), reason);
+            context.trouble().unwrap().fault().cause().to_owned()
+        };
+        let plain = "Kafka refused the sign-on: user does not exist";
+        assert_eq!(refusal("x", "user does not exist"), plain);
+        let quoted = refusal("hunter2 ", "bad password hunter2 given");
+        assert!(quoted.contains("sasl.password ends with a blank"), "{quoted}");
+        assert!(!quoted.contains("hunter2") && !quoted.contains("given"), "{quoted}");
     }
 }

@@ -25,7 +25,12 @@ pub(super) struct Trouble {
 }
 
 impl Trouble {
-    pub fn new(code: Code, reason: &str, protocol: &str) -> Self {
+    pub fn new<'r>(
+        code: Code,
+        reason: &'r str,
+        protocol: &str,
+        redact: impl Fn(&'r str) -> &'r str,
+    ) -> Self {
         let hint = hint(reason, protocol).map(|hint| format!("; {hint}")).unwrap_or_default();
         // Its closing "(after 3ms in state …)" would make each repeat look like a new fault.
         let reason = reason.split(" (after ").next().unwrap_or_default();
@@ -40,7 +45,15 @@ impl Trouble {
             (Code::SSL, _) => (Kind::Tls, reason),
             _ => (Kind::Unreachable, reason),
         };
-        Self { kind, reason: reason.chars().take(MAX_REASON_CHARS).chain(hint.chars()).collect() }
+        let reason = redact(reason).chars().take(MAX_REASON_CHARS).chain(hint.chars()).collect();
+        Self { kind, reason }
+    }
+
+    pub fn with_stray_text(mut self, stray_text: Option<&str>) -> Self {
+        if let (Kind::SignOn | Kind::NoToken, Some(stray_text)) = (self.kind, stray_text) {
+            self.reason += &format!("; {stray_text}");
+        }
+        self
     }
 
     pub fn fault(&self) -> Fault {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use curl::easy::{Easy, List};
+use outbox_core::internal::{is_loopback, stray_text, unless_it_quotes};
 use serde_json::Value;
 
 use super::{Login, SchemaRegistry};
@@ -41,8 +42,7 @@ impl SchemaRegistry {
                 "check its path and permissions",
             );
         }
-        let is_local = ["localhost", "127.", "[::1]"].iter().any(|host| rest.starts_with(host));
-        if url.starts_with("http:") && !is_local {
+        if url.starts_with("http:") && !is_loopback(host(rest)) {
             tracing::warn!(
                 "the connection to the schema registry is unencrypted. Remedy: use https"
             );
@@ -61,13 +61,22 @@ impl SchemaRegistry {
             401 | 403 => Err(Fault::new(
                 Scope::Credentials,
                 format!(
-                    "the schema registry refuses the credentials or their rights (HTTP {})",
-                    reply.status
+                    "the schema registry refuses the credentials or their rights (HTTP {}){}",
+                    reply.status,
+                    self.stray_text().unwrap_or_default()
                 ),
                 "check them under [schema_registry]; their files are read again for each request",
             )),
             _ => Ok(reply),
         }
+    }
+
+    fn stray_text(&self) -> Option<String> {
+        let sign = match self.login.as_ref()? {
+            Login::Basic(_, password) => stray_text(&password.reveal().ok()?),
+            Login::Bearer(token) => stray_text(token.reveal().ok()?.trim()),
+        };
+        Some(format!("; the password or token {}", sign?))
     }
 
     fn request_now(&self, path: &str, body: Option<Value>) -> Result<Reply, Fault> {
@@ -120,9 +129,51 @@ impl SchemaRegistry {
         })?;
         transfer.perform()?;
         drop(transfer);
-        Ok(Reply {
-            status: easy.response_code()?,
-            body: serde_json::from_slice(&bytes).unwrap_or_default(),
-        })
+        Ok(Reply { status: easy.response_code()?, body: parse_body(&bytes, secret) })
+    }
+}
+
+/// An error's `message` is shown to the user, and a gateway may quote the request in it.
+fn parse_body(bytes: &[u8], secret: &str) -> Value {
+    let mut body: Value = serde_json::from_slice(bytes).unwrap_or_default();
+    if let Some(Value::String(message)) = body.get_mut("message") {
+        *message = unless_it_quotes(message, [secret]).into();
+    }
+    body
+}
+
+/// The host of a url that has lost its scheme.
+fn host(url: &str) -> &str {
+    let address = url.split('/').next().unwrap_or_default();
+    address.rsplit_once(':').filter(|_| !address.ends_with(']')).map_or(address, |(host, _)| host)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn host_that_only_starts_like_this_machine_is_another() {
+        let is_local = |url| is_loopback(host(url));
+        assert!(
+            ["localhost", "localhost:8081/a:b", "127.0.0.1/x", "[::1]", "[::1]:1"]
+                .into_iter()
+                .all(is_local)
+        );
+        assert!(!["localhost.example.com:8081", "127.example.com"].into_iter().any(is_local));
+    }
+
+    #[test]
+    fn message_is_kept_whole_or_left_out_whole() {
+        let body = br#"{"message":"token hunter2 does not exist"}"#;
+        let message = |secret| parse_body(body, secret)["message"].to_string();
+        assert!(message("x").contains("does not exist"));
+        assert!(message("hunter2").contains("left out") && !message("hunter2").contains("token"));
+    }
+
+    #[test]
+    fn stray_text_of_a_password_is_named() {
+        let registry = SchemaRegistry::new("http://localhost").basic_auth("relay", "hunter2 ");
+        assert!(registry.stray_text().unwrap().contains("ends with a blank"));
     }
 }

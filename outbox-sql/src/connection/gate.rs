@@ -18,6 +18,8 @@ const MAX_ABANDONED_THREADS: usize = 64;
 pub(crate) struct Gate {
     /// Set once the database has refused to record the client's name.
     pub(super) skips_introduction: AtomicBool,
+    /// Set once it has refused to shorten a wait for a lock.
+    pub(super) keeps_lock_waits: AtomicBool,
     turn: Arc<tokio::sync::Mutex<()>>,
     refusal: Mutex<Option<Refusal>>,
     /// One clone is held for each thread that was abandoned and has not ended.
@@ -61,8 +63,8 @@ impl Gate {
     /// Called on the connection's thread, so that a refusal counts however late it comes.
     pub(super) fn note_failure(&self, connection: &ConnectionString, error: &Error) {
         let retry_at = match error.class {
-            ErrorClass::SignOnRefused | ErrorClass::PasswordExpired => None,
             ErrorClass::ProfileDisabled => Some(Instant::now() + DISABLED_PROFILE_RETRY),
+            class if class.scope() == Scope::Credentials => None,
             _ => return,
         };
         let (connection, error) = (connection.clone(), error.clone());
@@ -94,6 +96,7 @@ impl Default for Gate {
     fn default() -> Self {
         Self {
             skips_introduction: AtomicBool::new(false),
+            keeps_lock_waits: AtomicBool::new(false),
             turn: Arc::default(),
             refusal: Mutex::default(),
             abandoned: Arc::default(),

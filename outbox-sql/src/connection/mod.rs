@@ -5,6 +5,7 @@
 
 mod error;
 mod gate;
+mod lock_wait;
 mod string;
 mod thread;
 mod transaction;
@@ -21,6 +22,7 @@ use crate::{
     Database, Dialect,
     dialect::ErrorClass,
     driver::{Diagnostic, Fetch, Sql, Value, odbc::Session},
+    layout::TableName,
 };
 
 const DDL_TIMEOUT: Duration = Duration::from_secs(3_600);
@@ -30,6 +32,7 @@ pub(crate) struct Connection {
     database: Database,
     dialect: Dialect,
     timeout: Duration,
+    changed_tables: Arc<[TableName]>,
     idle: Arc<Mutex<Option<ConnectionThread>>>,
     /// False in a transaction, whose next statement must not commit on a new connection.
     may_reconnect: bool,
@@ -42,6 +45,7 @@ impl Connection {
             database: database.clone(),
             dialect,
             timeout,
+            changed_tables: Arc::default(),
             idle: Arc::default(),
             may_reconnect: true,
         }
@@ -54,7 +58,13 @@ impl Connection {
 
     /// The same connection, with the database's full statement timeout.
     pub fn unhurried(&self) -> Self {
-        Self { idle: self.idle.clone(), ..Self::new(&self.database, self.dialect) }
+        Self { idle: self.idle.clone(), timeout: self.database.statement_timeout, ..self.another() }
+    }
+
+    /// A second connection with the same settings.
+    fn another(&self) -> Self {
+        let changed_tables = self.changed_tables.clone();
+        Self { timeout: self.timeout, changed_tables, ..Self::new(&self.database, self.dialect) }
     }
 
     /// The next call connects again.
@@ -129,7 +139,7 @@ impl Connection {
         let thread = match idle.take() {
             Some(thread) => thread,
             None if !self.may_reconnect => return Err(Error::driver_crashed()),
-            None => self.database.gate.sign_on(&self.database, self.dialect).await?,
+            None => self.sign_on().await?,
         };
         let result = thread.call(job, timeout).await;
         if result.as_ref().err().is_none_or(Error::leaves_connection_usable) {

@@ -22,7 +22,6 @@ type Job = Box<dyn FnOnce(&mut Session<'_>) + Send>;
 pub(super) struct ConnectionThread {
     jobs: mpsc::Sender<Job>,
     gate: Arc<Gate>,
-    connection: ConnectionString,
     dialect: Dialect,
 }
 
@@ -35,15 +34,16 @@ impl ConnectionThread {
     ) -> Result<Self, Error> {
         let (jobs, inbox) = mpsc::channel();
         let (opened, outcome) = oneshot::channel();
-        let thread = Self { jobs, gate: gate.clone(), connection: connection.clone(), dialect };
-        let body = move || match odbc::connect(&connection.render(), limit) {
+        let thread = Self { jobs, gate: gate.clone(), dialect };
+        let string = connection.clone();
+        let body = move || match odbc::connect(&string.render(), limit) {
             Ok(open) => {
                 let _ = opened.send(Ok(()));
                 serve(open, &inbox);
             }
             Err(diagnostic) => {
-                let error = Error::explain(&diagnostic, dialect.syntax(), &connection);
-                gate.note_failure(&connection, &error);
+                let error = Error::of_sign_on(&diagnostic, dialect.syntax(), &string);
+                gate.note_failure(&string, &error);
                 let _ = opened.send(Err(error));
             }
         };
@@ -51,18 +51,19 @@ impl ConnectionThread {
             let cause = format!("no thread could be started for a connection: {error}");
             Fault::new(Scope::Process, cause, "raise the limit on threads or memory")
         })?;
-        wait(outcome, limit).await??;
+        let remedy = dialect.syntax().remedy_if_unreachable(&connection);
+        wait(outcome, limit, || Error::sign_on_timed_out(limit, remedy)).await??;
         for statement in dialect.syntax().session_setup() {
             thread.call(move |session| session.execute(&Sql::new(statement)), limit).await?;
         }
         let introduction = dialect.syntax().introduction(&host_name());
-        let Self { gate, connection, .. } = &thread;
+        let gate = &thread.gate;
         if let Some(sql) = introduction.filter(|_| !gate.skips_introduction.load(Ordering::Relaxed))
             && thread.call(move |session| Ok(session.execute(&sql).is_err()), limit).await?
         {
             // After a service has failed, IBM's driver can fail every further statement.
             gate.skips_introduction.store(true, Ordering::Relaxed);
-            return Box::pin(Self::open(gate.clone(), connection.clone(), dialect, limit)).await;
+            return Box::pin(Self::open(gate.clone(), connection, dialect, limit)).await;
         }
         Ok(thread)
     }
@@ -75,8 +76,9 @@ impl ConnectionThread {
         let (reply, outcome) = oneshot::channel();
         // If the thread has ended, the reply is dropped with the job, and `wait` says so.
         let _ = self.jobs.send(Box::new(move |session| drop(reply.send(job(session)))));
-        let explain = |error| Error::explain(&error, self.dialect.syntax(), &self.connection);
-        wait(outcome, limit).await?.map_err(explain)
+        let syntax = self.dialect.syntax();
+        let answer = wait(outcome, limit, || Error::statement_timed_out(limit, syntax)).await?;
+        answer.map_err(|diagnostic| Error::of_statement(&diagnostic, syntax))
     }
 }
 
@@ -88,8 +90,12 @@ impl Drop for ConnectionThread {
     }
 }
 
-async fn wait<T>(outcome: oneshot::Receiver<T>, limit: Duration) -> Result<T, Error> {
-    let answer = timeout(limit, outcome).await.map_err(|_| Error::timed_out(limit))?;
+async fn wait<T>(
+    outcome: oneshot::Receiver<T>,
+    limit: Duration,
+    timed_out: impl FnOnce() -> Error,
+) -> Result<T, Error> {
+    let answer = timeout(limit, outcome).await.map_err(|_| timed_out())?;
     answer.map_err(|_| Error::driver_crashed())
 }
 

@@ -10,8 +10,7 @@ pub(crate) struct Transaction<'c> {
 
 impl Connection {
     pub async fn begin(&self) -> Result<Transaction<'_>, Error> {
-        let mut connection =
-            Self { timeout: self.timeout, ..Self::new(&self.database, self.dialect) };
+        let mut connection = self.another();
         *connection.idle.lock().await = self.idle.lock().await.take();
         connection.call(|session| session.begin(), self.timeout).await?;
         connection.may_reconnect = false;

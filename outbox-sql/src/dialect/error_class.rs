@@ -11,6 +11,12 @@ pub(crate) enum ErrorClass {
     SignOnRefused,
     PasswordExpired,
     ProfileDisabled,
+    /// The password can't be one on this host, by its length or its characters.
+    MalformedPassword,
+    MalformedUser,
+    /// A wrong password, after which one more disables the profile.
+    LastAttempt,
+    NoPassword,
     NoSuchTable,
     NoSuchColumn,
     WrongType,
@@ -19,6 +25,7 @@ pub(crate) enum ErrorClass {
     /// Text whose CCSID the database can't convert at all.
     NoConversion,
     UntrustedCertificate,
+    TlsFailed,
     Denied,
     NotJournaled,
     LockTimeout,
@@ -53,9 +60,13 @@ impl ErrorClass {
 
     pub fn scope(self) -> Scope {
         match self {
-            Self::SignOnRefused | Self::PasswordExpired | Self::ProfileDisabled => {
-                Scope::Credentials
-            }
+            Self::SignOnRefused
+            | Self::PasswordExpired
+            | Self::ProfileDisabled
+            | Self::MalformedPassword
+            | Self::MalformedUser
+            | Self::LastAttempt
+            | Self::NoPassword => Scope::Credentials,
             Self::NoDriver
             | Self::NoDatabase
             | Self::NoSuchTable
@@ -70,16 +81,41 @@ impl ErrorClass {
             | Self::UnfitValue
             | Self::RuleBroken
             | Self::UntrustedCertificate
+            | Self::TlsFailed
             | Self::StatementFailed
             | Self::Other => Scope::Connection,
         }
+    }
+
+    /// The cause of a refused sign-on. IBM's own text gives away the length of the password.
+    pub fn refusal(self) -> Option<&'static str> {
+        Some(match self {
+            Self::SignOnRefused => "the database refused the user or password",
+            Self::PasswordExpired => "the password has expired",
+            Self::ProfileDisabled => "the user profile is disabled",
+            Self::MalformedPassword => {
+                "the password has a length or a character that the host does not allow"
+            }
+            Self::MalformedUser => "the user is not a valid name for a profile",
+            Self::LastAttempt => {
+                "the password is wrong, and one more wrong one disables the profile"
+            }
+            Self::NoPassword => "the user profile has no password",
+            _ => return None,
+        })
     }
 
     /// The remedy where a dialect knows none better.
     pub fn remedy(self) -> &'static str {
         match self {
             Self::NoDriver => "install the ODBC driver; `odbcinst -q -d` lists the installed names",
-            Self::SignOnRefused | Self::PasswordExpired | Self::ProfileDisabled => {
+            Self::SignOnRefused
+            | Self::PasswordExpired
+            | Self::ProfileDisabled
+            | Self::MalformedPassword
+            | Self::MalformedUser
+            | Self::LastAttempt
+            | Self::NoPassword => {
                 "correct the secret; the relay tries again only when it changes, or on SIGHUP"
             }
             Self::NoDatabase => "correct Database= in the connection string",
@@ -90,7 +126,7 @@ impl ErrorClass {
             Self::Unconvertible | Self::NoConversion => {
                 "use only characters that the database's encoding has"
             }
-            Self::UntrustedCertificate => {
+            Self::UntrustedCertificate | Self::TlsFailed => {
                 "put the host's CA certificate in /usr/local/share/ca-certificates, and run update-ca-certificates"
             }
             Self::Denied => {

@@ -100,6 +100,11 @@ pub(crate) trait Syntax: Sync {
         None
     }
 
+    /// The remedy for a sign-on that did not reach the database.
+    fn remedy_if_unreachable(&self, _connection: &ConnectionString) -> &'static str {
+        self.remedy(ErrorClass::Other)
+    }
+
     fn session_setup(&self) -> Vec<String> {
         Vec::new()
     }

@@ -28,6 +28,20 @@ impl InboxStore {
             statements.extend(layout::statements(file, "CREATE", table, |_, word| own_names(word)));
         }
         if missing.contains(&VERSIONS) || !self.has_version().await? {
+            // The version comes last, so without it an earlier run may have stopped anywhere.
+            let events = matches!(self.target, Target::Inbox).then_some(EVENTS);
+            for table in events.into_iter().chain([SEEN]).filter(|it| !missing.contains(it)) {
+                if layout::lacks_any_index(&self.table(table), self.dialect, &self.connection)
+                    .await?
+                {
+                    statements.extend(layout::statements(
+                        file,
+                        "CREATE INDEX",
+                        table,
+                        |_, word| own_names(word),
+                    ));
+                }
+            }
             let insert = layout::statements(file, "INSERT", VERSIONS, |_, word| own_names(word));
             statements.extend(insert);
         }

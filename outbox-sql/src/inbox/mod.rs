@@ -59,9 +59,12 @@ impl InboxStore {
         }
         let name = TableName::parse(description.name, dialect.syntax())?;
         let own_library = description.state_library.map(|name| state_library(name, dialect));
+        let own = [layout::OFFSETS, layout::SEEN]
+            .map(|it| TableName::new(None, it.into(), dialect.syntax()));
+        let table = (!matches!(target, Target::Procedure(_))).then(|| name.clone());
         Ok(Self {
             dialect,
-            connection: Connection::new(database, dialect),
+            connection: Connection::new(database, dialect).changing(own.into_iter().chain(table)),
             state_library: own_library.transpose()?.or(name.library.clone()),
             name,
             target,

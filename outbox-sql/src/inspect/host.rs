@@ -88,10 +88,11 @@ fn tls(dialect: Dialect, string: &ConnectionString) -> Option<Finding> {
         Some(remedy) => {
             check.warning("the connection to another host is not set to use TLS", remedy)
         }
-        None if !names_host && string.get(&["DSN"]).is_some() => check.unknown(
-            "the DSN decides whether the connection is encrypted",
-            "look for SSL=1 or SSLmode=verify-full in odbc.ini; `odbcinst -j` says where that is",
-        ),
+        None if dialect != Dialect::Db2i && !names_host && string.get(&["DSN"]).is_some() => check
+            .unknown(
+                "the DSN decides whether the connection is encrypted",
+                "look for SSLmode=verify-full in odbc.ini; `odbcinst -j` says where that is",
+            ),
         None => check.ok("the connection uses TLS or stays on this machine"),
     })
 }
@@ -145,13 +146,15 @@ mod tests {
     use super::{super::Verdict, *};
 
     #[test]
-    fn only_ssl_1_encrypts_a_connection_to_an_ibm_i() {
+    fn only_ssl_0_exposes_a_connection_to_an_ibm_i() {
         for (string, verdict) in [
-            ("System=ibmi.example.com", Verdict::Warning),
+            ("System=ibmi.example.com", Verdict::Ok),
             ("System=ibmi.example.com;SSL=0;Security=SSL", Verdict::Warning),
             ("system=ibmi.example.com;ssl=1", Verdict::Ok),
-            ("System=localhost", Verdict::Ok),
-            ("DSN=ORDERS", Verdict::Unknown),
+            ("System=localhost;SSL=0", Verdict::Ok),
+            ("System=localhost.example.com;SSL=0", Verdict::Warning),
+            ("DSN=ORDERS", Verdict::Ok),
+            ("DSN=ORDERS;SSL=0", Verdict::Warning),
         ] {
             let finding = tls(Dialect::Db2i, &ConnectionString::parse(string).unwrap()).unwrap();
             assert_eq!(finding.verdict, verdict, "{string}");

@@ -125,7 +125,7 @@ fn system_spelling(name: &str) -> String {
 }
 
 /// `LIBRARY/TABLE`, for a command.
-fn cl_name(table: &TableName) -> String {
+pub(crate) fn cl_name(table: &TableName) -> String {
     let parts = table.library.iter().chain([&table.name]).map(|part| system_spelling(part));
     parts.collect::<Vec<_>>().join("/")
 }

@@ -1,9 +1,6 @@
 //! The statements of the DDL files, with the user's own names in them.
 
-use outbox_core::Fault;
-
 use super::{Layout, Side, TableName};
-use crate::{connection::Connection, driver::Sql};
 
 /// The library that the files are written for.
 const LIBRARY: &str = "ORDERLIB.";
@@ -22,6 +19,10 @@ impl Layout {
 
     pub(super) fn create_side(&self, table: Side) -> Vec<String> {
         self.statements(&self.syntax().ddl().state, "CREATE", table.name())
+    }
+
+    pub(super) fn create_dead_letter_index(&self) -> Vec<String> {
+        self.statements(&self.syntax().ddl().state, "CREATE INDEX", DEAD_LETTER_INDEX)
     }
 
     pub(super) fn insert_version(&self) -> Vec<String> {
@@ -99,21 +100,4 @@ pub(crate) fn index_name(
         "{prefix}{:06X}",
         bytes.fold(0_u32, |sum, byte| (sum * 131 + u32::from(byte)) % 0xFF_FFFD)
     )
-}
-
-/// Runs the statements, and gives them back.
-pub(crate) async fn create(
-    statements: Vec<String>,
-    connection: &Connection,
-) -> Result<Vec<String>, Fault> {
-    for statement in &statements {
-        let first_line = statement.lines().next().unwrap_or_default().trim_end_matches(" (");
-        let outcome = connection.execute_patiently(Sql::new(statement)).await;
-        outcome.map_err(|error| {
-            let remedy = "check that the library exists and that this user may create objects \
-                    in it, or have an administrator run what `outbox-relay init` prints";
-            Fault::new(error.fault.scope(), error.fault.cause(), remedy).context(first_line)
-        })?;
-    }
-    Ok(statements)
 }

@@ -1,14 +1,16 @@
 //! The names of an outbox's table, its columns and the relay's own tables.
 
+mod apply;
 mod columns;
 mod ddl;
 mod name;
 mod needs;
 mod survey;
 
+pub(crate) use apply::{create, lacks_any_index};
 pub use columns::Column;
 pub(crate) use columns::{Columns, catalog_name};
-pub(crate) use ddl::{create, index_name, statements, without_library};
+pub(crate) use ddl::{index_name, statements, without_library};
 pub(crate) use name::{TableName, identifier};
 pub(crate) use needs::{Needed, Right};
 use outbox_core::{Fault, Scope};

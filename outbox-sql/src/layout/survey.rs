@@ -2,7 +2,7 @@
 
 use outbox_core::{Fault, Scope};
 
-use super::{Columns, Layout, Side, TableName, VERSION};
+use super::{Columns, Layout, Side, TableName, VERSION, lacks_any_index};
 use crate::{
     Dialect,
     connection::{Connection, Error},
@@ -16,6 +16,7 @@ pub(crate) struct Survey {
     lacks_outbox: bool,
     pub lacks_index: bool,
     lacking_sides: Vec<Side>,
+    lacks_dead_letter_index: bool,
     lacks_version: bool,
 }
 
@@ -49,7 +50,17 @@ impl Survey {
         let lacks_version = lacking_sides.contains(&Side::Version)
             || !has_known_version(&layout.side(Side::Version), VERSION, layout.dialect, connection)
                 .await?;
-        Ok(Self { lacks_outbox, lacks_index, lacking_sides, lacks_version })
+        // The version comes last, so without it an earlier run may have stopped anywhere.
+        let lacks_dead_letter_index = lacks_version
+            && !lacking_sides.contains(&Side::DeadLetters)
+            && lacks_any_index(&layout.side(Side::DeadLetters), layout.dialect, connection).await?;
+        Ok(Self {
+            lacks_outbox,
+            lacks_index,
+            lacking_sides,
+            lacks_dead_letter_index,
+            lacks_version,
+        })
     }
 
     /// The statements that add what is missing, without their semicolons.
@@ -57,8 +68,16 @@ impl Survey {
         let outbox = self.lacks_outbox.then(|| layout.create_outbox());
         let index = self.lacks_index.then(|| layout.create_index());
         let sides = self.lacking_sides.iter().map(|side| layout.create_side(*side));
+        let side_index = self.lacks_dead_letter_index.then(|| layout.create_dead_letter_index());
         let version = self.lacks_version.then(|| layout.insert_version());
-        outbox.into_iter().chain(index).chain(sides).chain(version).flatten().collect()
+        outbox
+            .into_iter()
+            .chain(index)
+            .chain(sides)
+            .chain(side_index)
+            .chain(version)
+            .flatten()
+            .collect()
     }
 
     /// Fails unless the relay can run.

@@ -31,7 +31,7 @@ use crate::{
     Column, Database, Insert, NewEvent,
     connection::Connection,
     driver::Fetch,
-    layout::{self, Layout, Survey},
+    layout::{self, Layout, Side, Survey, TableName},
 };
 
 /// Longer ids and types make a row unreadable.
@@ -66,12 +66,17 @@ impl OutboxTable {
     /// For other column names or another state library, use `Outbox::table_in`.
     pub fn new(database: &Database, table: &str) -> Result<Self, Fault> {
         let dialect = database.resolve_dialect()?;
+        let layout = Layout::new(dialect, table)?;
+        let connection =
+            |tables: &[TableName]| Connection::new(database, dialect).changing(tables.to_vec());
+        let marked =
+            [layout.outbox.clone(), layout.side(Side::LastBatch), layout.side(Side::DeadLetters)];
         Ok(Self {
-            layout: Layout::new(dialect, table)?,
-            reader: Connection::new(database, dialect),
-            marker: Connection::new(database, dialect),
-            lease: Connection::new(database, dialect).with_timeout_at_most(LEASE_TIMEOUT),
-            purger: Connection::new(database, dialect),
+            reader: connection(&marked),
+            marker: connection(&marked),
+            lease: connection(&[layout.side(Side::Lease)]).with_timeout_at_most(LEASE_TIMEOUT),
+            purger: connection(&marked),
+            layout,
             clock: Clock::new(database.resolve_time_zone()?),
             suspects: Suspects::default(),
             may_chain_updates: AtomicBool::new(true),

@@ -75,6 +75,24 @@ fn init_finishes_what_was_cut_short(engine: Engine) {
     outbox.store.open().wait().unwrap();
 }
 
+/// In a library without a journal, Db2 for i can refuse any of the statements.
+#[test]
+fn init_on_db2_goes_on_from_the_index_that_was_refused() {
+    let database = fresh_database(Engine::Derby);
+    let store = store_of(&database, "OUTBOXEVT");
+    let all = store.missing_ddl().wait().unwrap();
+    let refused = all.iter().rposition(|sql| sql.starts_with("CREATE INDEX")).unwrap();
+    let session = database.session();
+    for statement in &all[..refused] {
+        session.execute(statement, &[]);
+    }
+
+    let mut ran = store.create_missing().wait().unwrap();
+
+    ran.swap(0, 1);
+    assert_eq!(ran, all[refused..]);
+}
+
 fn two_outboxes_share_a_library(engine: Engine) {
     let first = Outbox::new(engine);
     let second = store_of(&first.database, "BILLEVT");

@@ -106,3 +106,58 @@ fn open_finds_each_missing_right_before_anything_is_published() {
     }
     store.open().wait().unwrap();
 }
+
+#[test]
+fn an_error_neither_quotes_a_password_nor_has_a_gap_where_it_would_fit() {
+    let outbox = Outbox::new(Engine::Postgres);
+    let role = role_for(&outbox, "x");
+    let server = Postgres::shared().connection_string_without_user();
+    let (before, after) = server.split_once("Database=").unwrap();
+    let after = after.split_once(';').unwrap().1;
+    let open = |database: &str| {
+        let database = Database::new(format!("{before}{after}Uid={role};Database={database}"));
+        let store = OutboxTable::new(&database, &outbox.database.config_name("OUTBOXEVT"));
+        store.and_then(|store| store.open().wait()).unwrap_err().to_string()
+    };
+    let fault = open("nosuch;Password=x");
+    assert!(fault.contains("\"nosuch\" does not exist"), "{fault}");
+    let fault = open("nosuch Password=hunter2");
+    assert!(fault.contains("put a ; before") && !fault.contains("hunter2"), "{fault}");
+}
+
+#[test]
+fn a_refusal_says_what_a_shell_added_to_the_password() {
+    let outbox = Outbox::new(Engine::Postgres);
+    let role = role_for(&outbox, "hunter2");
+    let store = store(&signing_on_as(&role, "'hunter2'"), &outbox);
+    let fault = assert_fault(store.open().wait(), Scope::Credentials, "the password is in quotes");
+    assert!(!fault.to_string().contains("hunter2"), "{fault}");
+}
+
+/// The stand-in only records the command, so this does not show that a wait ends.
+#[test]
+fn db2_is_asked_to_end_lock_waits_and_may_refuse() {
+    let outbox = Outbox::new(Engine::Derby);
+    let command = |file| format!("OVRDBF FILE({file}) WAITRCD(4) OVRSCOPE(*JOB)");
+    let open = |table| {
+        let database = Database::new(outbox.database.connection_string()).dialect(Dialect::Db2i);
+        let store = OutboxTable::new(&database, &outbox.database.config_name(table)).unwrap();
+        store.create_missing().wait().unwrap();
+        store.open().wait().unwrap();
+    };
+    let has_run = |file| {
+        let select = format!(
+            "SELECT 1 FROM SYSIBM.SYSDUMMY1 WHERE BRIDGE.PRETENDED('{}', 'NO') = 'RAN'",
+            command(file)
+        );
+        !outbox.session.query(&select, &[]).is_empty()
+    };
+    open("WAITSHORT");
+    assert!(has_run("WAITSHORT") && has_run("OUTBOXLSE"));
+
+    outbox
+        .session
+        .execute(&format!("CALL BRIDGE.PRETEND('{}', 'DENIED')", command("WAITLONG")), &[]);
+    open("WAITLONG");
+    assert!(!has_run("WAITLONG"));
+}

@@ -30,6 +30,7 @@ public final class HostStandIns {
             "CREATE PROCEDURE BRIDGE.WLM_SET_CLIENT_INFO(USERID VARCHAR(255),"
                     + " WRKSTNNAME VARCHAR(255), APPLNAME VARCHAR(255), ACCTNG VARCHAR(255),"
                     + " PROGRAMID VARCHAR(255))" + JAVA + "setClientInfo" + NO_SQL,
+            "CREATE PROCEDURE QSYS2.QCMDEXC(COMMAND VARCHAR(400))" + JAVA + "runCommand" + NO_SQL,
             "CREATE FUNCTION BRIDGE.CLIENT_INFO(REGISTER VARCHAR(20)) RETURNS VARCHAR(255)"
                     + JAVA + "clientInfo" + NO_SQL,
             "CREATE FUNCTION BRIDGE.DECODE(BYTES BLOB, CODE_PAGE INTEGER) RETURNS CLOB"
@@ -83,6 +84,12 @@ public final class HostStandIns {
             throws SQLException {
         pretended("CLIENT INFO", "ALLOWED");
         CLIENT.set(Map.of("WRKSTNNAME", workstation, "APPLNAME", application, "PROGRAMID", program));
+    }
+
+    /** It does nothing but let BRIDGE.PRETENDED(COMMAND, 'NO') say that it was asked to. */
+    public static void runCommand(String command) throws SQLException {
+        pretended(command, "ALLOWED");
+        pretend(command, "RAN");
     }
 
     public static String clientInfo(String register) {

@@ -1,0 +1,76 @@
+//! Has Db2 for i end a wait for a locked row before the relay gives up on the connection.
+//!
+//! A table's own wait is 60 s as created. Each abandoned connection would leave a job waiting that
+//! long, whose statement could still take effect. SQL has no setting for it, but heeds an override.
+
+use std::sync::atomic::Ordering;
+
+use super::{Connection, Error, thread::ConnectionThread};
+use crate::{
+    Dialect,
+    dialect::Sees,
+    driver::{Diagnostic, Fetch, Sql, Value, odbc::Session},
+    layout::TableName,
+};
+
+/// Below the lease's timeout, and the same as PostgreSQL's `lock_timeout`.
+const SECONDS: u32 = 4;
+
+impl Connection {
+    /// Names the tables whose rows this connection changes.
+    pub fn changing(mut self, tables: impl IntoIterator<Item = TableName>) -> Self {
+        self.changed_tables = tables.into_iter().collect();
+        self
+    }
+
+    pub(super) async fn sign_on(&self) -> Result<ConnectionThread, Error> {
+        let gate = &self.database.gate;
+        let thread = gate.sign_on(&self.database, self.dialect).await?;
+        if self.dialect != Dialect::Db2i || gate.keeps_lock_waits.load(Ordering::Relaxed) {
+            return Ok(thread);
+        }
+        let tables = self.changed_tables.clone();
+        let shorten_all =
+            move |session: &mut Session<'_>| tables.iter().try_for_each(|it| shorten(session, it));
+        match thread.call(shorten_all, self.database.statement_timeout).await {
+            Ok(()) => Ok(thread),
+            Err(error) if error.is_outage => Err(error),
+            // An exit program may forbid commands, and a failed one can spoil the connection.
+            Err(error) => {
+                gate.keeps_lock_waits.store(true, Ordering::Relaxed);
+                tracing::warn!(
+                    "a wait for a locked row lasts as long as its table says, since OVRDBF failed: {}. \
+                     Remedy: let the relay's profile call QSYS2.QCMDEXC, or run CHGPF WAITRCD({SECONDS}) \
+                     on the relay's tables",
+                    error.fault.cause()
+                );
+                gate.sign_on(&self.database, self.dialect).await
+            }
+        }
+    }
+}
+
+fn shorten(session: &mut Session<'_>, table: &TableName) -> Result<(), Diagnostic> {
+    let mut name = Some(table.name.to_string());
+    if !is_system_name(&table.name) {
+        let syntax = Dialect::Db2i.syntax();
+        let select = Sql::new("SELECT C.SYSTEM_TABLE_NAME FROM QSYS2.SYSCOLUMNS2 C WHERE ")
+            .append(table.in_db2_catalog("C"))
+            .push(syntax.limit(1))
+            .push(syntax.isolation(Sees::Everything));
+        name = session.query(&select, &[Fetch::Text(512)])?.pop().and_then(Value::into_text);
+    }
+    if let Some(name) = name.as_deref().map(str::trim).filter(|name| is_system_name(name)) {
+        let command = format!("OVRDBF FILE({name}) WAITRCD({SECONDS}) OVRSCOPE(*JOB)");
+        session.execute(&Sql::new("CALL QSYS2.QCMDEXC(?)").bind(&*command))?;
+    }
+    Ok(())
+}
+
+/// Only such a name goes into a command.
+fn is_system_name(name: &str) -> bool {
+    let is_letter = |c: char| c.is_ascii_uppercase() || "$#@".contains(c);
+    name.len() <= 10
+        && name.starts_with(is_letter)
+        && name.chars().all(|c| is_letter(c) || c.is_ascii_digit() || c == '_')
+}
