@@ -10,6 +10,7 @@ mod engine;
 mod format;
 mod inbox;
 mod json_path;
+mod json_scan;
 mod model;
 mod observe;
 mod off_thread;
@@ -68,7 +69,7 @@ pub mod internal {
         ports::{Unresolved, Upkeep},
         quiet::find_time_zone,
         runtime::{Duty, Replica, Until, Worker, host_name, run},
-        schema::{Compatibility, Registered, RegistryClient, Schemas, StoredSchema},
+        schema::{Compatibility, Registered, RegistryClient, SchemaStanding, Schemas, StoredSchema},
         text_file::read as read_text_file,
     };
 }

@@ -105,6 +105,11 @@ impl Event {
         self
     }
 
+    /// Gives the old one. The new one must have no padding.
+    pub(crate) fn replace_payload(&mut self, payload: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.0.payload, payload)
+    }
+
     pub(crate) fn skipped(mut self) -> Self {
         self.0.is_skipped = true;
         self

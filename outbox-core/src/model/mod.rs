@@ -16,6 +16,7 @@ pub(crate) use event::{unpad, unpad_payload};
 pub use fault::{Fault, Scope};
 pub use position::Position;
 pub(crate) use position::PositionSet;
+pub(crate) use record::DeadValue;
 pub use record::Record;
 pub use rejection::{Reason, Rejection};
 pub use secret::Secret;

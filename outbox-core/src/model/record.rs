@@ -1,4 +1,4 @@
-use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
+use std::{borrow::Cow, fmt, ops::Range, panic::RefUnwindSafe, sync::Arc};
 
 use super::{Event, Rejection};
 
@@ -6,6 +6,17 @@ use super::{Event, Rejection};
 const USUAL_BYTES: usize = 160;
 
 type Span = Range<usize>;
+type HeaderSpans = Vec<(Cow<'static, str>, Span)>;
+
+/// What a record's value is once it becomes a dead letter.
+#[derive(Clone)]
+pub(crate) enum DeadValue {
+    Payload,
+    /// It only points to its row.
+    Omitted,
+    /// What this gives, or else a pointer.
+    Protected(Arc<dyn Fn() -> Option<Vec<u8>> + Send + Sync + RefUnwindSafe>),
+}
 
 /// An event in the shape in which it is published.
 ///
@@ -19,11 +30,15 @@ pub struct Record {
     /// The key and the headers' values, which would otherwise be ten allocations a record.
     bytes: Vec<u8>,
     key: Option<Span>,
-    headers: Vec<(Cow<'static, str>, Span)>,
+    headers: HeaderSpans,
     /// Set once the value is no longer the event's payload.
     value: Option<Vec<u8>>,
     rejection: Option<Box<Rejection>>,
     is_pointer: bool,
+    /// The key and headers from before the transforms and the format. A dead letter has these where
+    /// fields are protected, since a later header can hold what the dead letter must not show.
+    plain_shape: Option<Box<(Option<Span>, HeaderSpans)>>,
+    dead_value: DeadValue,
 }
 
 impl Record {
@@ -41,6 +56,8 @@ impl Record {
             value: None,
             rejection: None,
             is_pointer: false,
+            plain_shape: None,
+            dead_value: DeadValue::Payload,
         }
     }
 
@@ -149,7 +166,25 @@ impl Record {
         self.is_pointer
     }
 
+    /// Keeps the key and the headers as `finish` would leave them, and changes neither.
+    pub(crate) fn keep_shape_for_dead_letter(&mut self, finish: impl FnOnce(&mut Self)) {
+        let (key, headers) = (self.key.clone(), self.headers.clone());
+        finish(self);
+        let key = std::mem::replace(&mut self.key, key);
+        self.plain_shape = Some(Box::new((key, std::mem::replace(&mut self.headers, headers))));
+    }
+
+    pub(crate) fn set_dead_value(&mut self, value: DeadValue) {
+        self.dead_value = value;
+    }
+
+    /// Every dead letter is made here, so that it has the same protection whether validation,
+    /// a transform or the broker refused the record.
     pub(crate) fn dead_letter(&mut self, topic: &Arc<str>, rejection: Rejection) {
+        if let Some(shape) = self.plain_shape.take() {
+            (self.key, self.headers) = *shape;
+            self.value = None;
+        }
         self.topic = topic.clone();
         self.set_header("dlq.reason", rejection.reason().as_str());
         self.set_header("dlq.detail", rejection.detail());
@@ -157,6 +192,14 @@ impl Record {
             self.set_header("dlq.topic", &*route);
         }
         self.rejection = Some(Box::new(rejection));
+        match std::mem::replace(&mut self.dead_value, DeadValue::Payload) {
+            DeadValue::Payload => {}
+            DeadValue::Omitted => self.omit_value(),
+            DeadValue::Protected(protect) => match protect() {
+                Some(payload) => drop(self.event.replace_payload(payload)),
+                None => self.omit_value(),
+            },
+        }
     }
 
     /// Swaps the value for a pointer to the row.
@@ -167,7 +210,7 @@ impl Record {
         });
         self.set_value(pointer.to_string());
         self.set_header("dlq.value", "omitted");
-        self.event = self.event.clone().with_payload([]);
+        self.event.replace_payload(Vec::new());
         self.is_pointer = true;
     }
 }

@@ -1,10 +1,10 @@
 //! Decides whether a row may go, and takes from its payload what its record needs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Pipeline, UnknownSchema, payload::Payload};
+use super::{Pipeline, UnknownSchema, coverage::{Coverage, Coverages}, payload::Payload};
 use crate::{
     Decision, Event, Fault, Format, Reason, Rejection, Scope,
     protect::Rules,
@@ -25,7 +25,10 @@ pub(super) struct Envelope {
     pub traceparent: Option<String>,
     pub source: Option<String>,
     pub time: Option<String>,
+    /// The registry's id of the schema that describes the published value.
     pub schema_id: Option<u32>,
+    /// Its id of the schema that the original passed, where schemas come from it.
+    pub original_id: Option<u32>,
 }
 
 /// Checks the rows of one page.
@@ -34,6 +37,7 @@ pub(super) struct Checker<'a> {
     catalog: Option<Catalog<'a>>,
     /// A registry's answer from before this may lack the schemas of these rows.
     since: Instant,
+    coverages: Coverages,
 }
 
 impl<'a> Checker<'a> {
@@ -42,7 +46,17 @@ impl<'a> Checker<'a> {
         let earlier = now.checked_sub(PATIENCE_OF_WAITING_ROWS);
         let since =
             earlier.filter(|_| pipeline.unknown_schema == UnknownSchema::Wait).unwrap_or(now);
-        Self { pipeline, catalog: pipeline.schemas.as_ref().map(|it| it.view()), since }
+        let catalog = pipeline.schemas.as_ref().map(|it| it.view());
+        Self { pipeline, catalog, since, coverages: Coverages::default() }
+    }
+
+    /// How the rules of protection stand to an event type's version, in this page's schemas.
+    pub async fn coverage(
+        &mut self,
+        version: (&str, &str),
+        original_id: Option<u32>,
+    ) -> Result<Arc<Coverage>, Fault> {
+        self.coverages.of(self.pipeline, self.catalog.as_ref(), version, original_id).await
     }
 
     /// The error says why the row does not pass.
@@ -67,18 +81,18 @@ impl<'a> Checker<'a> {
         if self.catalog.is_none() && registry.is_none() {
             return Ok(());
         }
+        let version = envelope.schema_version.clone();
         let (event_type, version) =
-            type_and_version(event.event_type(), envelope.schema_version.as_deref())
+            type_and_version(event.event_type(), version.as_deref())
                 .map_err(Decision::Reject)?;
         let claim = Claim { topic, event_type, version };
-        let id = self.validate(claim, payload.instance(&rules)).await;
-        envelope.schema_id = id.map_err(|decision| match decision {
+        let validated = self.validate(claim, payload.instance(&rules), envelope).await;
+        validated.map_err(|decision| match decision {
             Decision::Reject(why) => {
                 self.pipeline.unknown_schema.decide(why, self.catalog.as_ref())
             }
             other => other,
-        })?;
-        Ok(())
+        })
     }
 
     fn read_envelope(
@@ -126,20 +140,26 @@ impl<'a> Checker<'a> {
         topic.ok_or_else(|| invalid_row("EVENT_TYPE gives no legal topic name"))
     }
 
-    /// Gives the schema's id in the registry, if there is one.
+    /// Notes the schema's ids, if there is a registry.
     async fn validate(
         &mut self,
         claim: Claim<'_>,
         payload: Instance<'_>,
-    ) -> Result<Option<u32>, Decision> {
+        envelope: &mut Envelope,
+    ) -> Result<(), Decision> {
         if let Some(catalog) = &mut self.catalog {
             catalog.validate(claim.event_type, claim.version, payload).map_err(Decision::Reject)?;
         }
-        match (&self.pipeline.registry, &self.catalog) {
-            (Some(registry), Some(catalog)) => registry.id_of(claim, catalog).await.map(Some),
-            (Some(registry), None) => registry.validate(claim, payload, self.since).await.map(Some),
-            (None, _) => Ok(None),
-        }
+        let Some(registry) = &self.pipeline.registry else { return Ok(()) };
+        envelope.schema_id = Some(match &self.catalog {
+            Some(catalog) => registry.id_of(claim, catalog, payload.rules).await?,
+            None => {
+                let original = registry.validate(claim, payload, self.since).await?;
+                envelope.original_id = Some(original.id);
+                registry.published_id(claim, &original, payload.rules).await?
+            }
+        });
+        Ok(())
     }
 }
 

@@ -1,7 +1,9 @@
 //! Turns an event into a record or a dead letter: check, protect, shape, transform, wrap.
 
 mod check;
+mod coverage;
 mod payload;
+mod protect;
 mod replay;
 mod route;
 mod shape;
@@ -19,7 +21,7 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
-    Decision, Event, Fault, Format, Reason, Record, Rejection, Scope, Transform,
+    model::DeadValue, Decision, Event, Fault, Format, Reason, Record, Rejection, Scope, Transform,
     format::{Headers, TraceSource},
     protect::Protection,
     schema::{Registered, Schemas},
@@ -125,38 +127,6 @@ impl Pipeline {
         self
     }
 
-    /// Fails for a path to protect that the folder's schemas don't have.
-    pub fn check_paths(&self) -> Result<(), Fault> {
-        self.schemas.iter().try_for_each(|it| self.protection.check_against(&it.view().documents()))
-    }
-
-    /// Warns of the paths to protect that [`Pipeline::check_paths`] has no folder for.
-    pub(crate) async fn warn_of_unchecked_paths(&self) {
-        if self.schemas.is_some() || self.protection.is_empty() {
-            return;
-        }
-        let outbox = self.name.as_str();
-        let mut are_checked = self.registry.is_some() && self.protection.of_type("").is_empty();
-        for event_type in std::collections::BTreeSet::from_iter(self.protection.named_event_types())
-        {
-            let both = self.registry.as_ref().zip(self.router.topic_for(event_type));
-            let Some((registry, topic)) = both else { continue };
-            let Ok(unknown) = registry.unknown_paths(&topic, event_type, &self.protection).await
-            else {
-                are_checked = false;
-                break;
-            };
-            unknown.iter().for_each(|fault| tracing::warn!(outbox, "{fault}"));
-        }
-        if !are_checked {
-            tracing::warn!(
-                outbox,
-                "not every path to protect could be checked against a schema, so a mistyped one would go unnoticed. \
-                 Remedy: use a schemas folder or, with a registry, give each path its event_types"
-            );
-        }
-    }
-
     /// Gives one result for each event, in their order.
     pub async fn prepare(&self, events: Vec<Event>) -> Vec<Prepared> {
         let mut checker = Checker::new(self);
@@ -180,74 +150,37 @@ impl Pipeline {
         if event.is_skipped() {
             decision = Decision::Reject(Rejection::new(Reason::Skipped, "an operator skipped it"));
         }
-        let mut may_show =
-            event.defect().is_none() && event.payload().len() <= self.max_payload_bytes;
+        let is_whole = event.defect().is_none() && event.payload().len() <= self.max_payload_bytes;
+        let mut dead_value = if is_whole { DeadValue::Payload } else { DeadValue::Omitted };
         if !self.protection.is_empty() {
-            let protected = self.protect(&event, &mut decision, &envelope);
-            may_show &= protected.is_some();
-            event = event.with_payload(protected.unwrap_or_default());
+            dead_value = self.protect(&mut event, &mut decision, &mut envelope, checker).await;
         }
         let mut record = self.shape(event, topic, &mut envelope);
+        let is_protected = matches!(dead_value, DeadValue::Protected(_));
+        if is_protected && decision == Decision::Pass {
+            record.keep_shape_for_dead_letter(|record| self.headers.rename_in(record));
+        }
         for transform in &self.transforms {
             if decision == Decision::Pass {
                 decision = transform.apply(&mut record).await;
             }
         }
+        // The rules can't be applied to a transform's value, and it may hide more than they do.
+        if is_protected && record.value() != record.event().payload() {
+            dead_value = DeadValue::Omitted;
+        }
         if decision == Decision::Pass {
             self.wrap(&mut record, &envelope);
         }
         self.headers.rename_in(&mut record);
+        record.set_dead_value(dead_value);
         match decision {
             Decision::Pass => Prepared { record, wait: None },
             Decision::Wait(fault) => Prepared { record, wait: Some(fault) },
             Decision::Reject(rejection) => {
                 record.dead_letter(self.router.dead_letter_topic(), rejection);
-                if !may_show {
-                    record.omit_value();
-                }
                 Prepared { record, wait: None }
             }
         }
-    }
-
-    /// The payload that may be shown. A bad row shows none unless its protected fields are all found.
-    fn protect(
-        &self,
-        event: &Event,
-        decision: &mut Decision,
-        envelope: &Envelope,
-    ) -> Option<Vec<u8>> {
-        if !envelope.is_json || matches!(decision, Decision::Wait(_)) {
-            return None;
-        }
-        self.try_protect(event, decision, envelope).unwrap_or_else(|fault| {
-            *decision = Decision::Wait(fault);
-            None
-        })
-    }
-
-    fn try_protect(
-        &self,
-        event: &Event,
-        decision: &mut Decision,
-        envelope: &Envelope,
-    ) -> Result<Option<Vec<u8>>, Fault> {
-        let types =
-            [event.event_type(), envelope.event_type.as_deref().unwrap_or(event.event_type())];
-        let own = self.protection.of_types(&types).apply(event.payload())?;
-        let reason = match decision {
-            Decision::Reject(why) => why.reason(),
-            _ if own.found_all || !own.has_repeats => return Ok(Some(own.payload)),
-            _ => {
-                let detail = "the payload repeats a key, and one copy lacks a field to protect";
-                *decision = Decision::Reject(Rejection::new(Reason::InvalidRow, detail));
-                return Ok(None);
-            }
-        };
-        // Its type may be wrong, or a mistyped form of any other.
-        let any = self.protection.of_any_type().apply(event.payload())?;
-        let has_known_type =
-            matches!(reason, Reason::SchemaViolation | Reason::UnknownSchemaVersion);
-        Ok((own.found_all && (has_known_type || any.found_all)).then_some(any.payload))
     }
 }

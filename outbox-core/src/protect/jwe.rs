@@ -9,7 +9,7 @@ use aes_gcm::{
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64URL};
 use serde::Deserialize;
 
-use super::scan;
+use crate::json_scan as scan;
 use crate::{Fault, Scope};
 
 const NONCE_BYTES: usize = 12;

@@ -13,10 +13,12 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::jwe::Jwe;
-use crate::{Fault, Scope, format::framing, text_file};
+use crate::{Fault, Scope, format::framing, json_path::JsonPath, text_file};
 
 const KEY_BYTES: usize = 32;
 const MAX_KID_BYTES: usize = 64;
+/// A name that people chose has a `-`, `_` or `.` after fewer characters than this.
+const SHORTEST_SECRET: usize = 16;
 /// A field can be encrypted inside an encrypted object, but no payload nests deeper than this.
 const MAX_LAYERS: usize = 100;
 
@@ -48,7 +50,8 @@ impl Keyring {
         }
         // The path is left out, since it may be the key itself in the wrong place.
         let wrong = |problem, remedy| {
-            Fault::new(Scope::Configuration, format!("the file of the key {kid} {problem}"), remedy)
+            let cause = format!("the file of the key {} {problem}", shown(kid));
+            Fault::new(Scope::Configuration, cause, remedy)
         };
         let file = file.as_ref();
         if let Err(error) = std::fs::File::open(file) {
@@ -60,6 +63,10 @@ impl Keyring {
                 let problem = "does not hold 32 bytes in Base64, in hex or as a JSON Web Key";
                 wrong(problem.into(), "make a key with `openssl rand -base64 32`")
             })?;
+        if parse_key(kid) == Some(key) {
+            let remedy = "give it a name such as 2026-07, since every encrypted field shows that name";
+            return Err(Fault::new(Scope::Configuration, "a key has itself as its name", remedy));
+        }
         self.keys.insert(kid.into(), Arc::new(SecretBox::new(Box::new(key))));
         Ok(self)
     }
@@ -89,7 +96,7 @@ impl Keyring {
             let cipher = Aes256Gcm::new(self.key(&jwe.kid)?.into());
             let field = jwe.open(&cipher).filter(|field| layers > 0 && is_json(field));
             let field = field.ok_or_else(|| {
-                let cause = format!("the key {} does not open a field that names it", jwe.kid);
+                let cause = format!("the key {} does not open a field that names it", shown(&jwe.kid));
                 let remedy = "check that the file holds the key that the writer used, \
                     and that the record is unchanged";
                 Fault::new(Scope::Row, cause, remedy)
@@ -102,9 +109,18 @@ impl Keyring {
         Ok(())
     }
 
-    pub(super) fn key(&self, kid: &str) -> Result<&[u8; KEY_BYTES], Fault> {
+    /// The message does not quote `kid`, which may be a secret of any form.
+    pub(super) fn key_for_rule(&self, kid: &str, path: &JsonPath) -> Result<&[u8; KEY_BYTES], Fault> {
+        self.key(kid).map_err(|_| {
+            let cause = format!("the key of the rule for {path} is not a name under key_files");
+            let remedy = "put the key in a file, name that file under key_files, and give the rule that name";
+            Fault::new(Scope::Configuration, cause, remedy)
+        })
+    }
+
+    fn key(&self, kid: &str) -> Result<&[u8; KEY_BYTES], Fault> {
         self.keys.get(kid).map(|key| key.expose_secret()).ok_or_else(|| {
-            let kid = &kid[..kid.floor_char_boundary(MAX_KID_BYTES)];
+            let kid = shown(&kid[..kid.floor_char_boundary(MAX_KID_BYTES)]);
             let remedy = "name its file under key_files, and keep old keys after a rotation";
             Fault::new(Scope::Configuration, format!("there is no key {kid}"), remedy)
         })
@@ -113,8 +129,19 @@ impl Keyring {
 
 impl fmt::Debug for Keyring {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.keys.keys()).finish()
+        f.debug_set().entries(self.keys.keys().map(|kid| shown(kid))).finish()
     }
+}
+
+/// Whether a text would do as a key, so that no message may quote it.
+pub fn is_key_text(text: &str) -> bool {
+    parse_key(text).is_some()
+}
+
+/// A key's name for a message, unless it may be a key, or part of one, in the wrong place.
+pub(super) fn shown(kid: &str) -> &str {
+    let has_long_run = kid.split(['-', '_', '.']).any(|run| run.len() >= SHORTEST_SECRET);
+    if has_long_run || is_key_text(kid) { "(whose name looks like a secret)" } else { kid }
 }
 
 fn is_usable_kid(kid: &str) -> bool {

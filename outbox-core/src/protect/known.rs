@@ -1,6 +1,6 @@
 //! Whether a schema declares the field at a path.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use serde_json::{Value, json};
 
@@ -10,29 +10,60 @@ use crate::json_path::Step;
 const ALTERNATIVES: [&str; 6] = ["allOf", "anyOf", "oneOf", "if", "then", "else"];
 const ELEMENTS: [&str; 4] = ["items", "prefixItems", "additionalItems", "contains"];
 
+/// How a schema has a field.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Presence {
+    Absent,
+    /// Only through `additionalProperties` or `patternProperties`, which would fit a new name too.
+    Allowed,
+    Named,
+}
+
 /// The schema's references must all be within it.
+pub(super) fn presence(root: &Value, steps: &[Step]) -> Presence {
+    if is_named(root, steps) {
+        Presence::Named
+    } else if has_path(root, steps) {
+        Presence::Allowed
+    } else {
+        Presence::Absent
+    }
+}
+
 pub(super) fn has_path(root: &Value, steps: &[Step]) -> bool {
+    search(root, steps, true)
+}
+
+pub(super) fn is_named(root: &Value, steps: &[Step]) -> bool {
+    search(root, steps, false)
+}
+
+fn search(root: &Value, steps: &[Step], any_name_fits: bool) -> bool {
     let (mut open, mut seen) = (vec![(root, steps)], HashSet::new());
     while let Some((schema, steps)) = open.pop() {
+        if allows_nothing(schema) {
+            continue;
+        }
         let Some((step, rest)) = steps.split_first() else { return true };
         if !seen.insert((std::ptr::from_ref(schema), steps.len())) {
             continue;
         }
-        let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
-        open.extend(under(schema, &ALTERNATIVES).chain(target).map(|other| (other, steps)));
+        open.extend(in_place(root, schema).map(|other| (other, steps)));
         let is_wanted = |name: &str| match step {
             Step::Name(wanted) => is_same_name(wanted, name),
             _ => true,
         };
         let members = |keyword| schema[keyword].as_object().into_iter().flatten();
         let named = members("properties").filter(|(name, _)| is_wanted(name));
+        let is_open = any_name_fits || !matches!(step, Step::Name(_));
         let patterned = members("patternProperties").filter(|(pattern, _)| match step {
+            _ if !is_open => false,
             Step::Name(wanted) => jsonschema::validator_for(&json!({ "pattern": pattern }))
                 .is_ok_and(|pattern| pattern.is_valid(&json!(wanted))),
             _ => true,
         });
         let members = named.chain(patterned).map(|(_, member)| member);
-        let members = members.chain(under(schema, &["additionalProperties"]));
+        let members = members.chain(under(schema, &["additionalProperties"]).filter(|_| is_open));
         let after_element = if matches!(step, Step::Name(_)) { steps } else { rest };
         open.extend(members.map(|member| (member, rest)));
         open.extend(under(schema, &ELEMENTS).map(|element| (element, after_element)));
@@ -41,6 +72,39 @@ pub(super) fn has_path(root: &Value, steps: &[Step]) -> bool {
         }
     }
     false
+}
+
+/// The names, with dots between them, of the first declared field that is wanted. A definition
+/// that several fields share is searched under the first of them.
+pub(super) fn find_place(root: &Value, is_wanted: impl Fn(&[&str]) -> bool) -> Option<String> {
+    let (mut open, mut seen) = (VecDeque::from([(root, Vec::new())]), HashSet::new());
+    while let Some((schema, place)) = open.pop_front() {
+        if !seen.insert(std::ptr::from_ref(schema)) {
+            continue;
+        }
+        let same_place = in_place(root, schema).chain(under(schema, &ELEMENTS));
+        open.extend(same_place.map(|other| (other, place.clone())));
+        for (name, member) in schema["properties"].as_object().into_iter().flatten() {
+            let place = [&place[..], &[name.as_str()]].concat();
+            if !allows_nothing(member) && member["type"] != "boolean" && is_wanted(&place) {
+                return Some(place.join("."));
+            }
+            open.push_back((member, place));
+        }
+    }
+    None
+}
+
+/// This is how a schema forbids a field that earlier versions had.
+fn allows_nothing(schema: &Value) -> bool {
+    let allows_all = |it: &Value| it == true || it.as_object().is_some_and(|it| it.is_empty());
+    schema == false || allows_all(&schema["not"])
+}
+
+/// The further schemas for the same value.
+fn in_place<'a>(root: &'a Value, schema: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let target = schema["$ref"].as_str().and_then(|to| root.pointer(to.strip_prefix('#')?));
+    under(schema, &ALTERNATIVES).chain(target)
 }
 
 /// The schemas that these keywords hold, alone or in lists.

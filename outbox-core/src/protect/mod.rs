@@ -1,20 +1,25 @@
 //! Keeps chosen fields of a payload from those who read the topic.
 
+mod absence;
 mod jwe;
 mod keyring;
 mod known;
+mod namesakes;
 mod rewrite;
 mod rule;
-mod scan;
 #[cfg(test)]
 mod tests;
+mod versions;
+
+use std::sync::Arc;
 
 pub use jwe::without_ciphertext;
-pub use keyring::Keyring;
-pub(crate) use rule::Effect;
+pub use keyring::{Keyring, is_key_text};
+pub(crate) use rule::{Effect, is_same_name};
 pub use rule::Protect;
 use rule::Rule;
 use serde_json::Value;
+pub(crate) use versions::{Versions, split_name, version_in};
 
 use crate::{
     Fault, Scope,
@@ -26,9 +31,9 @@ const MAX_RULES: usize = 1_000;
 const ALWAYS_VISIBLE: [&str; 3] = ["eventId", "eventType", "schemaVersion"];
 
 /// The rules of one outbox.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Protection {
-    rules: Vec<Rule>,
+    rules: Arc<[Rule]>,
 }
 
 /// The rules of one event type.
@@ -64,7 +69,7 @@ impl Protection {
                 ));
             }
         }
-        Ok(Self { rules })
+        Ok(Self { rules: rules.into() })
     }
 
     /// Whether no field is protected.
@@ -72,26 +77,26 @@ impl Protection {
         self.rules.is_empty()
     }
 
-    /// Fails for a path that no schema of its event types has. Each comes with its `Type.version`.
+    /// Fails for a path that no schema of its event types has, unless its `absent_in` says so of
+    /// one of them. That lets a rule come before its schema, and outlast it. Each schema comes
+    /// with its `Type.version`.
     pub(crate) fn check_against(&self, schemas: &[(&str, &Value)]) -> Result<(), Fault> {
-        for rule in &self.rules {
+        for rule in self.rules.iter() {
             let is_known = |event_type: Option<&String>| {
-                let is_of_type = |name: &str| {
-                    let rest = |wanted: &String| {
-                        Some(
-                            name.to_lowercase()
-                                .strip_prefix(&wanted.to_lowercase())?
-                                .starts_with('.'),
-                        )
+                schemas.iter().any(|(name, schema)| {
+                    let parts = match event_type {
+                        Some(wanted) => version_in(name, wanted).map(|it| (wanted.as_str(), it)),
+                        None => Some(split_name(name)),
                     };
-                    event_type.is_none_or(|wanted| rest(wanted) == Some(true))
-                };
-                let mut of_type = schemas.iter().filter(|(name, _)| is_of_type(name));
-                of_type.any(|(_, schema)| known::has_path(schema, &rule.path.steps))
+                    parts.is_some_and(|(event_type, version)| {
+                        rule.is_absent_in(event_type, version)
+                            || known::has_path(schema, &rule.path.steps)
+                    })
+                })
             };
             if let Some(event_type) = rule.event_types.iter().find(|name| !is_known(Some(name))) {
                 return Err(unknown_path(&rule.path, Some(event_type)));
-            } else if !is_known(None) {
+            } else if rule.event_types.is_empty() && !is_known(None) {
                 return Err(unknown_path(&rule.path, None));
             }
         }
@@ -99,7 +104,7 @@ impl Protection {
     }
 
     pub(crate) fn named_event_types(&self) -> impl Iterator<Item = &str> {
-        self.rules.iter().flat_map(|rule| &rule.event_types).map(String::as_str)
+        self.rules.iter().flat_map(Rule::named_event_types)
     }
 
     pub(crate) fn of_type(&self, event_type: &str) -> Rules<'_> {
@@ -113,6 +118,21 @@ impl Protection {
 
     pub(crate) fn of_any_type(&self) -> Rules<'_> {
         Rules(self.rules.iter().collect())
+    }
+
+    /// The payload after the rules of every event type, in case the row's type is wrong. It is
+    /// `None` unless the `required` rules all found their fields, and no `expected` one has a namesake.
+    pub(crate) fn for_dead_letter(
+        &self,
+        expected: &Rules<'_>,
+        required: &Rules<'_>,
+        json: &[u8],
+        schema: Option<&Value>,
+    ) -> Option<Vec<u8>> {
+        let all = self.of_any_type();
+        let may_show = required.apply(json).ok()?.found_all
+            && all.with_namesakes(expected, json, schema).is_empty();
+        may_show.then(|| all.apply(json).ok()).flatten().map(|protected| protected.payload)
     }
 }
 
@@ -131,19 +151,23 @@ impl Rules<'_> {
         rewrite::rewrite(&self.0, json)
     }
 
-    /// The paths that none of these schemas has.
-    pub fn unknown_to(&self, event_type: &str, schemas: &[&Value]) -> Vec<Fault> {
-        let is_known = |rule: &Rule| schemas.iter().any(|it| known::has_path(it, &rule.path.steps));
-        let unknown = self.0.iter().filter(|rule| !is_known(rule));
-        unknown.map(|rule| unknown_path(&rule.path, Some(event_type))).collect()
+    /// Those whose fields a row of this version should have.
+    pub fn expected_in(&self, event_types: &[&str], version: &str) -> Self {
+        let is_absent = |rule: &Rule| event_types.iter().all(|it| rule.is_absent_in(it, version));
+        Self(self.0.iter().copied().filter(|rule| !is_absent(rule)).collect())
+    }
+
+    /// Without those that are for all event types, and whose fields this schema does not have.
+    pub fn declared_in(&self, schema: Option<&Value>) -> Self {
+        let is_declared = |rule: &&Rule| {
+            !rule.event_types.is_empty()
+                || schema.is_none_or(|schema| known::has_path(schema, &rule.path.steps))
+        };
+        Self(self.0.iter().copied().filter(is_declared).collect())
     }
 
     pub fn covers(&self, path: &JsonPath) -> bool {
-        let names = path.steps.iter().filter_map(|step| match step {
-            Step::Name(name) => Some(name.as_str()),
-            _ => None,
-        });
-        self.protected_depth(&Vec::from_iter(names)).is_some()
+        self.protected_depth(&Vec::from_iter(rule::names_in(path))).is_some()
     }
 
     /// How many of these names and indexes lead to a protected field, if it is on their way.
@@ -179,6 +203,7 @@ fn unknown_path(path: &JsonPath, event_type: Option<&str>) -> Fault {
     Fault::new(
         Scope::Configuration,
         format!("no schema{whose} has the field {path}, which is to be protected"),
-        "correct the path or its event_types, or add the field to the schema's properties",
+        "correct the path or its event_types, add the field to the schema's properties or, \
+         if its schema is yet to come or is gone, list the versions without it in absent_in",
     )
 }

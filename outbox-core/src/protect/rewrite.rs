@@ -7,9 +7,8 @@ use std::{borrow::Cow, collections::HashSet, ops::Range};
 use super::{
     Protected,
     rule::{Rule, is_same_name},
-    scan,
 };
-use crate::{Fault, json_path::Step};
+use crate::{Fault, json_path::Step, json_scan as scan};
 
 /// A rule, and the steps of its path that are still to go.
 type Lead<'a> = (&'a Rule, &'a [Step]);

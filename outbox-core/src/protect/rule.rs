@@ -1,13 +1,13 @@
 //! What to protect, and what each action makes of one value.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, fmt};
 
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use sha2::Sha256;
 
-use super::{Keyring, jwe::Sealer};
-use crate::{Fault, Scope, json_path::JsonPath, model::unpad};
+use super::{Keyring, absence::Absence, jwe::Sealer, keyring::shown, namesakes::words_of, versions::Seen};
+use crate::{Fault, Scope, json_path::{JsonPath, Step}, model::unpad};
 
 /// What stands for an object, an array or a boolean.
 const FULL_MASK: &str = "****";
@@ -16,15 +16,16 @@ const FULL_MASK: &str = "****";
 ///
 /// Names match in any letter case. A path also finds its field in a lone object where it expects
 /// an array, and in each element where it expects one object. A `null` stays, unless it is removed.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[must_use]
 pub struct Protect {
     path: String,
     action: Action<String, String>,
     event_types: Vec<String>,
+    absent_in: Vec<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 enum Action<Hasher, Cipher> {
     Remove,
     Mask { keep: usize },
@@ -44,6 +45,10 @@ pub(crate) enum Effect {
 pub(super) struct Rule {
     pub path: JsonPath,
     pub event_types: Vec<String>,
+    pub absent_in: Vec<Absence>,
+    /// The words in its path's names.
+    pub words: Vec<String>,
+    pub seen: Seen,
     action: Action<Box<Hmac<Sha256>>, Box<Sealer>>,
 }
 
@@ -75,8 +80,29 @@ impl Protect {
         self
     }
 
+    /// Says that a version has no such field: `"2.0"` for each of the rule's event types,
+    /// `"OrderCreated/2.0"` for one, or `"OrderCreated/*"` for all versions of one.
+    ///
+    /// Without it, the rows of a version that lacks the field wait, since it may have been renamed.
+    /// The rule still applies to a row of that version that has the field after all.
+    pub fn absent_in(mut self, version: impl Into<String>) -> Self {
+        self.absent_in.push(version.into());
+        self
+    }
+
     fn new(path: String, action: Action<String, String>) -> Self {
-        Self { path, action, event_types: Vec::new() }
+        Self { path, action, event_types: Vec::new(), absent_in: Vec::new() }
+    }
+}
+
+// The key's name is left out, since it may be the key itself in the wrong place.
+impl fmt::Debug for Protect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Protect")
+            .field("path", &self.path)
+            .field("event_types", &self.event_types)
+            .field("absent_in", &self.absent_in)
+            .finish_non_exhaustive()
     }
 }
 
@@ -86,7 +112,7 @@ pub(super) fn check_key_use(rules: &[Protect]) -> Result<(), Fault> {
         if let Action::Hash(kid) = &rule.action
             && rules.iter().any(|other| matches!(&other.action, Action::Encrypt(it) if it == kid))
         {
-            let cause = format!("the key {kid} is for both hashing and encrypting");
+            let cause = format!("the key {} is for both hashing and encrypting", shown(kid));
             return Err(Fault::new(Scope::Configuration, cause, "give each a key of its own"));
         }
     }
@@ -95,17 +121,30 @@ pub(super) fn check_key_use(rules: &[Protect]) -> Result<(), Fault> {
 
 impl Rule {
     pub fn new(rule: &Protect, keys: &Keyring) -> Result<Self, Fault> {
+        let path = JsonPath::parse(&rule.path)?;
+        let key = |kid| keys.key_for_rule(kid, &path);
         let action = match &rule.action {
             Action::Remove => Action::Remove,
             Action::Mask { keep } => Action::Mask { keep: *keep },
             Action::Hash(kid) => {
-                let hasher = Hmac::new_from_slice(keys.key(kid)?).expect("HMAC takes any key");
+                let hasher = Hmac::new_from_slice(key(kid)?).expect("HMAC takes any key");
                 Action::Hash(Box::new(hasher))
             }
-            Action::Encrypt(kid) => Action::Encrypt(Box::new(Sealer::new(kid, keys.key(kid)?))),
+            Action::Encrypt(kid) => Action::Encrypt(Box::new(Sealer::new(kid, key(kid)?))),
         };
-        let (path, event_types) = (JsonPath::parse(&rule.path)?, rule.event_types.clone());
-        Ok(Self { path, event_types, action })
+        let (event_types, words) = (rule.event_types.clone(), words_of(names_in(&path)));
+        Self { path, event_types, absent_in: Vec::new(), words, seen: Seen::default(), action }
+            .with_absences(&rule.absent_in)
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        names_in(&self.path)
+    }
+
+    /// Those of `event_types` and of `absent_in`.
+    pub fn named_event_types(&self) -> impl Iterator<Item = &str> {
+        let of_absences = self.absent_in.iter().flat_map(|absence| &absence.event_type);
+        self.event_types.iter().chain(of_absences).map(String::as_str)
     }
 
     pub fn applies_to(&self, event_type: &str) -> bool {
@@ -146,7 +185,14 @@ impl Rule {
     }
 }
 
-pub(super) fn is_same_name(a: &str, b: &str) -> bool {
+pub(super) fn names_in(path: &JsonPath) -> impl Iterator<Item = &str> {
+    path.steps.iter().filter_map(|step| match step {
+        Step::Name(name) => Some(name.as_str()),
+        _ => None,
+    })
+}
+
+pub(crate) fn is_same_name(a: &str, b: &str) -> bool {
     let lower = |name| str::chars(name).flat_map(char::to_lowercase);
     lower(a).eq(lower(b))
 }

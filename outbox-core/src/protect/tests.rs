@@ -145,7 +145,7 @@ fn a_rule_that_could_not_protect_is_refused() {
         (vec![Protect::remove("$.cards").event_type("T").event_type("U")], "no schema of U"),
         (vec![Protect::remove("$.crads")], "no schema has the field"),
         (vec![Protect::remove("$.*")], "also a header"),
-        (vec![Protect::hash("$.cards", "x")], "no key x"),
+        (vec![Protect::hash("$.cards", "x")], "rule for $.cards is not a name under key_files"),
         (vec![Protect::hash("$.cards", "k"), Protect::encrypt("$.next", "k")], "both"),
     ];
     for (rules, cause) in wrong {

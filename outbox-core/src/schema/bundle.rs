@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 /// Every draft can point into it.
-const DEFINITIONS: &str = "definitions";
+pub(super) const DEFINITIONS: &str = "definitions";
 
 pub(super) type Documents = BTreeMap<String, Value>;
 
@@ -71,7 +71,7 @@ fn resolve<'d>(from: &str, file: &str, documents: &'d Documents) -> Option<&'d s
     named(&beside(from)).or_else(|| named(file.trim_start_matches('/'))).or_else(by_id)
 }
 
-fn each_reference(schema: &mut Value, visit: &mut impl FnMut(&mut String)) {
+pub(super) fn each_reference(schema: &mut Value, visit: &mut impl FnMut(&mut String)) {
     match schema {
         Value::Array(items) => items.iter_mut().for_each(|item| each_reference(item, visit)),
         Value::Object(keywords) => {

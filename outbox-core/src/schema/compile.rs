@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{
     bundle::{Documents, bundle},
     files::{SchemaFile, Source},
+    numbers,
     validate::{self, Schema, Validator},
 };
 use crate::{Fault, Reason, Rejection, Scope};
@@ -36,7 +37,7 @@ impl Compiled {
             let validator = compile(file, document, &registry)?;
             let Some(name) = file.schema_name() else { continue };
             let bundled = bundle(&file.name, &documents);
-            let text = bundled.as_ref().map_or_else(|| text.clone(), |it| it.to_string().into());
+            let text = bundled.as_ref().map_or_else(|| text.clone(), numbers::schema_text);
             let schema = Schema::new(validator, bundled.unwrap_or_else(|| document.clone()), text);
             if schemas.insert(name.clone(), schema).is_some() {
                 let cause = format!("another file also holds the schema {name}");
@@ -57,15 +58,12 @@ impl Compiled {
 
     /// The schemas of the type's lower versions, lowest first.
     pub fn earlier(&self, event_type: &str, version: &str) -> Vec<&Schema> {
-        let order = |version: &str| {
-            Vec::from_iter(version.split('.').map(|part| (part.len(), part.to_owned())))
-        };
         let prefix = format!("{event_type}.");
         let versions = self
             .schemas
             .iter()
-            .filter_map(|(name, it)| Some((order(name.strip_prefix(&prefix)?), it)));
-        BTreeMap::from_iter(versions).range(..order(version)).map(|(_, schema)| *schema).collect()
+            .filter_map(|(name, it)| Some((version_order(name.strip_prefix(&prefix)?), it)));
+        BTreeMap::from_iter(versions).range(..version_order(version)).map(|(_, schema)| *schema).collect()
     }
 
     fn why_not(&self, event_type: &str) -> Rejection {
@@ -88,8 +86,13 @@ impl Compiled {
     }
 }
 
+/// Puts 1.10 after 1.9.
+pub(super) fn version_order(version: &str) -> Vec<(usize, String)> {
+    version.split('.').map(|part| (part.len(), part.to_owned())).collect()
+}
+
 fn parse(file: &SchemaFile, text: &str) -> Result<Value, Fault> {
-    serde_json::from_str(text).map_err(|error| {
+    numbers::parse_schema(text).map_err(|error| {
         let remedy = "correct the file; JSON allows no comments and no trailing commas";
         wrong(&file.path, format!("this is not JSON: {error}"), remedy)
     })

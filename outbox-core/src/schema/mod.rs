@@ -5,6 +5,9 @@ mod compile;
 mod files;
 mod folder;
 mod lookups;
+mod numbers;
+mod patterns;
+mod published;
 mod registered;
 #[cfg(test)]
 mod tests;
@@ -19,7 +22,7 @@ use std::{
 use files::Source;
 use folder::Loaded;
 pub(crate) use registered::Claim;
-pub use registered::{Compatibility, Registered, RegistryClient, StoredSchema, Subjects};
+pub use registered::{Compatibility, Standing as SchemaStanding, Registered, RegistryClient, StoredSchema, Subjects};
 use serde_json::Value;
 pub(crate) use validate::{Instance, Shape};
 
@@ -58,7 +61,7 @@ impl Schemas {
         self.no_older_than(RESCAN_INTERVAL).compiled.schemas.keys().cloned().collect()
     }
 
-    /// Each schema's event type, its version, and its text as a registry gets it.
+    /// Each schema's event type, its version, and its text with all that it refers to.
     pub fn texts(&self) -> Vec<(String, String, Arc<str>)> {
         let Loaded { sources, compiled, .. } = self.no_older_than(RESCAN_INTERVAL);
         let texts = sources.iter().filter_map(|Source { file, .. }| {
@@ -106,6 +109,11 @@ impl Catalog<'_> {
         self.loaded = self.schemas.no_older_than(Duration::ZERO);
         self.rescanned = true;
         validate(&self.loaded)
+    }
+
+    /// Whether its schemas may have changed since the page began.
+    pub fn is_rescanned(&self) -> bool {
+        self.rescanned
     }
 
     /// Why the folder, and not the row, may be to blame.

@@ -1,19 +1,24 @@
 //! Schemas in a registry: registered from the folder, or fetched in its place.
 
+mod history;
+mod standings;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
+pub use standings::Standing;
 use tokio::time::Instant;
 
 use super::{
     Catalog, Instance,
     bundle::{Documents, bundle},
     lookups::Lookups,
+    numbers, published,
     validate::{self, Schema},
 };
-use crate::{Decision, Fault, Reason, Rejection, Scope, protect::Protection};
+use crate::{Decision, Fault, Reason, Rejection, Scope, protect::Rules};
 
 const REFRESH: Duration = Duration::from_secs(60);
 
@@ -47,6 +52,9 @@ pub trait RegistryClient: Send + Sync + 'static {
 
     /// Changes nothing.
     async fn compatibility(&self, subject: &str, schema: &str) -> Result<Compatibility, Fault>;
+
+    /// False only if it is known that the subject takes any schema.
+    async fn checks_compatibility(&self, subject: &str) -> bool;
 }
 
 /// One version of a subject.
@@ -74,8 +82,9 @@ pub struct Registered {
     /// Makes the calls.
     pub client: Arc<dyn RegistryClient>,
     subjects: Subjects,
-    ids: Lookups<(String, Arc<str>), u32>,
-    versions: Lookups<String, Arc<[Version]>>,
+    /// By subject, event type and the text of the original schema.
+    ids: Lookups<(String, String, Arc<str>), u32>,
+    versions: Lookups<String, Arc<[Arc<Version>]>>,
 }
 
 /// What a row says that it is.
@@ -86,8 +95,8 @@ pub(crate) struct Claim<'a> {
     pub version: &'a str,
 }
 
-struct Version {
-    id: u32,
+pub(crate) struct Version {
+    pub id: u32,
     number: u32,
     schema: Schema,
 }
@@ -107,66 +116,80 @@ impl Registered {
         }
     }
 
-    /// The id of the folder's schema, which is registered if need be.
+    /// The id of the folder's schema as the rules leave it, which is registered if need be.
     pub(crate) async fn id_of(
         &self,
         claim: Claim<'_>,
         catalog: &Catalog<'_>,
+        rules: &Rules<'_>,
     ) -> Result<u32, Decision> {
         let (Claim { topic, event_type, version }, compiled) = (claim, &catalog.loaded.compiled);
-        let text = &compiled.find(event_type, version).map_err(Decision::Reject)?.text;
+        let schema = compiled.find(event_type, version).map_err(Decision::Reject)?;
         let subject = self.subject(topic, event_type);
         let register = || {
-            let earlier = Vec::from_iter(
-                compiled.earlier(event_type, version).iter().map(|it| it.text.clone()),
-            );
-            let (client, subject, text) = (self.client.clone(), subject.clone(), text.clone());
+            let earlier = compiled.earlier(event_type, version).into_iter();
+            let earlier = Vec::from_iter(earlier.map(|it| published::text(it, rules)));
+            let (client, subject) = (self.client.clone(), subject.clone());
+            let text = published::text(schema, rules);
             async move { client.register(&subject, &earlier, &text).await }
         };
-        self.ids.get((subject.clone(), text.clone()), None, register).await.map_err(Decision::Wait)
+        let key = (subject.clone(), event_type.into(), schema.text.clone());
+        self.ids.get(key, None, register).await.map_err(Decision::Wait)
     }
 
-    /// Validates against the registry's schema, and gives its id. A row is refused only by an
-    /// answer from `since` or later.
+    /// The id for a record of the registry's own schema. Where the rules change that schema, the
+    /// result gets a subject of its own, or it would be taken for the original's next version.
+    pub(crate) async fn published_id(
+        &self,
+        claim: Claim<'_>,
+        original: &Version,
+        rules: &Rules<'_>,
+    ) -> Result<u32, Decision> {
+        if rules.is_empty() {
+            return Ok(original.id);
+        }
+        let subject = format!("{}-protected-{}", self.subject(claim.topic, claim.event_type), original.number);
+        let register = || {
+            let (client, subject, id) = (self.client.clone(), subject.clone(), original.id);
+            let text = published::text(&original.schema, rules);
+            let is_same = text == original.schema.text;
+            async move { if is_same { Ok(id) } else { client.register(&subject, &[], &text).await } }
+        };
+        let key = (subject.clone(), claim.event_type.into(), original.schema.text.clone());
+        self.ids.get(key, None, register).await.map_err(Decision::Wait)
+    }
+
+    /// Validates against the registry's schema, and gives it. A row is refused only by an answer
+    /// from `since` or later.
     pub(crate) async fn validate(
         &self,
         claim: Claim<'_>,
         payload: Instance<'_>,
         since: Instant,
-    ) -> Result<u32, Decision> {
+    ) -> Result<Arc<Version>, Decision> {
         let subject = self.subject(claim.topic, claim.event_type);
-        let judge = |versions: &[Version]| {
+        let judge = |versions: &[Arc<Version>]| {
             let version = choose(versions, claim, &subject)?;
-            version.schema.validate(payload).map(|()| version.id)
+            version.schema.validate(payload).map(|()| version.clone())
         };
-        if let Ok(id) = judge(&self.versions_of(&subject, None).await.map_err(Decision::Wait)?) {
-            return Ok(id);
-        }
+        let known = self.versions_of(&subject, None).await.map_err(Decision::Wait)?;
+        let refusal = match judge(&known) {
+            Ok(version) => return Ok(version),
+            Err(refusal) => refusal,
+        };
         let fresh = self.versions_of(&subject, Some(since)).await.map_err(Decision::Wait)?;
-        judge(&fresh).map_err(Decision::Reject)
-    }
-
-    /// The paths to protect that the registry's schemas of an event type don't have.
-    pub(crate) async fn unknown_paths(
-        &self,
-        topic: &str,
-        event_type: &str,
-        protection: &Protection,
-    ) -> Result<Vec<Fault>, Fault> {
-        let versions = self.versions_of(&self.subject(topic, event_type), None).await?;
-        let schemas = Vec::from_iter(versions.iter().map(|version| &version.schema.document));
-        Ok(protection.of_type(event_type).unknown_to(event_type, &schemas))
+        if Arc::ptr_eq(&known, &fresh) { Err(refusal) } else { judge(&fresh) }.map_err(Decision::Reject)
     }
 
     async fn versions_of(
         &self,
         subject: &str,
         since: Option<Instant>,
-    ) -> Result<Arc<[Version]>, Fault> {
+    ) -> Result<Arc<[Arc<Version>]>, Fault> {
         let fetch = || {
             let (client, subject) = (self.client.clone(), subject.to_owned());
             async move {
-                client.versions(&subject).await?.iter().map(|it| compile(it, &subject)).collect()
+                client.versions(&subject).await?.iter().map(|it| compile(it, &subject).map(Arc::new)).collect()
             }
         };
         self.versions.get(subject.into(), since, fetch).await
@@ -184,7 +207,7 @@ fn compile(stored: &StoredSchema, subject: &str) -> Result<Version, Fault> {
     let texts = stored.references.iter().map(|(name, text)| (name.as_str(), text));
     let parsed = texts
         .chain([("", &stored.text)])
-        .map(|(name, text)| Ok((name.into(), serde_json::from_str(text)?)));
+        .map(|(name, text)| Ok((name.into(), numbers::parse_schema(text)?)));
     let mut documents =
         parsed.collect::<serde_json::Result<Documents>>().map_err(|it| wrong(it.to_string()))?;
     let document = bundle("", &documents).or_else(|| documents.remove("")).unwrap_or_default();
@@ -195,10 +218,10 @@ fn compile(stored: &StoredSchema, subject: &str) -> Result<Version, Fault> {
 
 /// The newest that pins the row's `schemaVersion`, or else the one that has it as its number.
 fn choose<'v>(
-    versions: &'v [Version],
+    versions: &'v [Arc<Version>],
     claim: Claim<'_>,
     subject: &str,
-) -> Result<&'v Version, Rejection> {
+) -> Result<&'v Arc<Version>, Rejection> {
     let of_type =
         || versions.iter().rev().filter(|it| it.pins("eventType", claim.event_type) != Some(false));
     let number = claim.version.strip_suffix(".0").unwrap_or(claim.version).parse().ok();

@@ -1,6 +1,7 @@
 //! One compiled schema, and what it says of a payload.
 
 use std::{
+    borrow::Cow,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -12,10 +13,9 @@ use jsonschema::{
 };
 use serde_json::Value;
 
+use super::{numbers, patterns::{self, OverBudget, Pattern}};
 use crate::{Reason, Rejection, protect::Rules};
 
-/// Stops a pattern with look-around from spending seconds on one string.
-const BACKTRACK_LIMIT: usize = 1_000_000;
 const EXPLAINED_DEPTH: usize = 5;
 const EXPLAINED_VALUES: usize = 10_000;
 
@@ -64,28 +64,57 @@ pub(crate) struct Schema {
     pub text: Arc<str>,
     has_alternatives: bool,
     has_references: bool,
+    name_patterns: Vec<Pattern>,
 }
 
 pub(super) fn options<'r>() -> ValidationOptions<'r, Arc<dyn Retrieve>, JsonText> {
-    let patterns = PatternOptions::fancy_regex().backtrack_limit(BACKTRACK_LIMIT);
-    jsonschema::options_for().offline().with_pattern_options(patterns)
+    let for_names = PatternOptions::fancy_regex().backtrack_limit(usize::MAX);
+    let options = jsonschema::options_for().offline().with_pattern_options(for_names);
+    let options = options.with_keyword("pattern", |_, value, _| {
+        let pattern = value.as_str().and_then(Pattern::new);
+        let wrong = || ValidationError::custom(format!("{value} is not a regular expression"));
+        Ok(Box::new(pattern.ok_or_else(wrong)?))
+    });
+    numbers::KEYWORDS.into_iter().fold(options, |options, name| {
+        options.with_keyword(name, move |schema, value, _| Ok(numbers::keyword(name, schema, value)))
+    })
 }
 
 impl Schema {
     pub(super) fn new(validator: Validator, document: Value, text: Arc<str>) -> Self {
         let has_alternatives = has_key(&document, &["anyOf", "oneOf"]);
         let has_references = has_key(&document, &["$ref", "$dynamicRef", "$recursiveRef"]);
-        Self { validator, document, text, has_alternatives, has_references }
+        let name_patterns = Pattern::of_names(&document);
+        Self { validator, document, text, has_alternatives, has_references, name_patterns }
     }
 
-    /// The library panics at an object with a key that `serde_json` keeps for itself.
     pub fn validate(&self, payload: Instance<'_>) -> Result<(), Rejection> {
-        catch_unwind(AssertUnwindSafe(|| self.judge(payload))).unwrap_or_else(|_| {
-            Err(Rejection::new(Reason::InvalidJson, "the payload can't be held against its schema"))
+        patterns::reset_budget();
+        catch_unwind(AssertUnwindSafe(|| self.judge_exactly(payload))).unwrap_or_else(|cause| {
+            Err(if cause.is::<OverBudget>() {
+                let detail = format!(
+                    "the payload takes more than {:?} to match against its schema's patterns",
+                    patterns::BUDGET
+                );
+                Rejection::new(Reason::TooLarge, detail)
+            } else {
+                // The library panics at an object with a key that `serde_json` keeps for itself.
+                Rejection::new(Reason::InvalidJson, "the payload can't be held against its schema")
+            })
         })
     }
 
+    fn judge_exactly(&self, payload: Instance<'_>) -> Result<(), Rejection> {
+        let Cow::Owned(text) = numbers::swap_in_payload(payload.text)? else {
+            return self.judge(payload);
+        };
+        let json = JsonText::parse(text.as_bytes())
+            .map_err(|error| Rejection::new(Reason::InvalidJson, error.to_string()))?;
+        self.judge(Instance { json: json.root(), ..payload })
+    }
+
     fn judge(&self, payload: Instance<'_>) -> Result<(), Rejection> {
+        self.name_patterns.iter().for_each(|pattern| pattern.try_on_names(payload.json));
         if self.validator.is_valid(payload.json) {
             return Ok(());
         }
@@ -126,10 +155,6 @@ fn violation(error: &ValidationError<'_>, rules: &Rules<'_>) -> Rejection {
         shown => format!("/{}", shown.join("/")),
     };
     let rule = match error.kind() {
-        ValidationErrorKind::BacktrackLimitExceeded { .. } => {
-            let detail = format!("{pointer} takes too many steps to match against its pattern");
-            return Rejection::new(Reason::TooLarge, detail);
-        }
         ValidationErrorKind::Required { property } => format!("required {property}"),
         kind => kind.keyword().to_owned(),
     };

@@ -1,6 +1,6 @@
 //! A builder's parts one by one, so that `doctor` can go on past those that are wrong.
 
-use outbox_core::internal::{Router, Schemas, inbox::InboxMetrics};
+use outbox_core::internal::{Pipeline, Router, Schemas, inbox::InboxMetrics};
 use prometheus::Registry;
 
 use super::{RelayBuilder, Taken, check, no_database};
@@ -19,6 +19,7 @@ pub(crate) struct OutboxOutline {
     /// The first mistake for which `run` would refuse it. It also explains an absent part.
     pub mistake: Option<Fault>,
     pub table: Option<OutboxTable>,
+    pub pipeline: Option<Pipeline>,
     pub router: Option<Router>,
     pub schemas: Option<Result<Schemas, Fault>>,
     pub registry: Option<SchemaRegistry>,
@@ -34,6 +35,7 @@ impl RelayBuilder {
             name: outbox.name.clone(),
             mistake: self.wire(outbox, &mut taken).err(),
             table: self.table(outbox).ok(),
+            pipeline: outbox.pipeline().ok(),
             router: outbox.router().ok(),
             schemas: outbox.schemas.as_ref().map(Schemas::load),
             registry: outbox.records.registry.as_ref().map(|(registry, _)| registry.clone()),

@@ -11,7 +11,6 @@ use super::{SchemaRegistry, http::Reply};
 use crate::{Fault, Scope, async_trait};
 
 const NO_SUBJECT: u64 = 40401;
-const NO_VERSION: u64 = 40402;
 const NO_SCHEMA: u64 = 40403;
 const MAX_VERSIONS: usize = 1_000;
 const MAX_REFERENCES: usize = 200;
@@ -22,7 +21,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 struct Stored {
     id: u32,
     schema: String,
-    /// Absent for Avro.
+    /// Confluent leaves it out for Avro, and Apicurio 2 always.
     #[serde(rename = "schemaType")]
     kind: Option<String>,
     references: Option<Vec<Reference>>,
@@ -50,10 +49,7 @@ struct Verdict {
 #[async_trait]
 impl RegistryClient for SchemaRegistry {
     async fn versions(&self, subject: &str) -> Result<Vec<StoredSchema>, Fault> {
-        let reply = self.request(path(subject, "/versions"), None).await?;
-        let mut numbers: Vec<u32> =
-            if reply.lacks(NO_SUBJECT) { Vec::new() } else { reply.read(subject)? };
-        numbers.sort_unstable();
+        let numbers = self.version_numbers(subject).await?;
         if numbers.len() > MAX_VERSIONS {
             return Err(unusable(subject, &format!("has more than {MAX_VERSIONS} versions")));
         }
@@ -74,11 +70,11 @@ impl RegistryClient for SchemaRegistry {
         earlier: &[Arc<str>],
         schema: &str,
     ) -> Result<u32, Fault> {
-        let found = self.request(path(subject, ""), body(schema)).await?;
-        if !found.lacks(NO_SUBJECT) && !found.lacks(NO_SCHEMA) {
-            return found.read(subject).map(|Id { id }| id);
+        if let Some(id) = self.find(subject, schema).await? {
+            return Ok(id);
         }
-        for earlier in earlier.iter().filter(|_| found.lacks(NO_SUBJECT)) {
+        let is_new = !earlier.is_empty() && self.version_numbers(subject).await?.is_empty();
+        for earlier in earlier.iter().filter(|_| is_new) {
             let added =
                 self.request(path(subject, "/versions"), body(earlier)).await?.read(subject);
             // One that the registry refuses must not hold this one up.
@@ -93,31 +89,68 @@ impl RegistryClient for SchemaRegistry {
     }
 
     async fn compatibility(&self, subject: &str, schema: &str) -> Result<Compatibility, Fault> {
-        let found = self.request(path(subject, ""), body(schema)).await?;
-        if found.lacks(NO_SUBJECT) {
-            return Ok(Compatibility::NewSubject);
-        } else if !found.lacks(NO_SCHEMA) {
-            return found.read(subject).map(|Id { .. }| Compatibility::Registered);
+        if self.find(subject, schema).await?.is_some() {
+            return Ok(Compatibility::Registered);
         }
-        let latest = format!("/compatibility{}", path(subject, "/versions/latest?verbose=true"));
-        let reply = self.request(latest, body(schema)).await?;
-        if reply.lacks(NO_VERSION) {
+        let numbers = self.version_numbers(subject).await?;
+        if numbers.is_empty() {
             return Ok(Compatibility::NewSubject);
         }
-        Ok(match reply.read(subject)? {
-            Verdict { is_compatible: true, .. } => Compatibility::Compatible,
-            Verdict { messages, .. } => {
-                Compatibility::Incompatible(shortened(&messages.unwrap_or_default().join("; ")))
+        let is_transitive = self.level(subject).await.is_some_and(|it| it.ends_with("TRANSITIVE"));
+        for number in numbers.iter().rev().take(if is_transitive { MAX_VERSIONS } else { 1 }) {
+            let version = path(subject, &format!("/versions/{number}?verbose=true"));
+            let reply = self.request(format!("/compatibility{version}"), body(schema)).await?;
+            if let Verdict { is_compatible: false, messages } = reply.read(subject)? {
+                let why = messages.map(|it| format!(": {}", it.join("; "))).unwrap_or_default();
+                let why = shortened(&format!("it breaks with version {number} of the subject{why}"));
+                return Ok(Compatibility::Incompatible(why));
             }
-        })
+        }
+        Ok(Compatibility::Compatible)
+    }
+
+    async fn checks_compatibility(&self, subject: &str) -> bool {
+        self.level(subject).await.is_none_or(|level| level != "NONE")
     }
 }
 
 impl SchemaRegistry {
+    /// Apicurio says that there is no such subject even where only the schema is missing.
+    async fn find(&self, subject: &str, schema: &str) -> Result<Option<u32>, Fault> {
+        let found = self.request(path(subject, ""), body(schema)).await?;
+        if found.lacks(NO_SUBJECT) || found.lacks(NO_SCHEMA) {
+            return Ok(None);
+        }
+        found.read(subject).map(|Id { id }| Some(id))
+    }
+
+    async fn version_numbers(&self, subject: &str) -> Result<Vec<u32>, Fault> {
+        let reply = self.request(path(subject, "/versions"), None).await?;
+        let mut numbers: Vec<u32> =
+            if reply.lacks(NO_SUBJECT) { Vec::new() } else { reply.read(subject)? };
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Its rule of compatibility, if this user may read it. For a subject that follows the
+    /// registry's own rule, Apicurio says `NONE`.
+    async fn level(&self, subject: &str) -> Option<String> {
+        let read = async |path: String| {
+            let reply = self.request(path, None).await.ok()?;
+            reply.body["compatibilityLevel"].as_str().map(String::from)
+        };
+        match read(format!("/config/{}", utf8_percent_encode(subject, ESCAPED))).await {
+            Some(level) if level != "NONE" => Some(level),
+            _ => read("/config".into()).await,
+        }
+    }
+
     async fn version(&self, subject: &str, version: i64) -> Result<Stored, Fault> {
         let reply = self.request(path(subject, &format!("/versions/{version}")), None).await?;
         let stored: Stored = reply.read(subject)?;
-        match stored.kind.as_deref().unwrap_or("AVRO") {
+        let document = serde_json::from_str::<Value>(&stored.schema).unwrap_or_default();
+        let is_json_schema = ["$schema", "properties"].iter().any(|it| document.get(it).is_some());
+        match stored.kind.as_deref().unwrap_or(if is_json_schema { "JSON" } else { "AVRO" }) {
             "JSON" => Ok(stored),
             other => {
                 Err(unusable(subject, &format!("holds {}, not JSON Schema", shortened(other))))
@@ -164,7 +197,7 @@ impl Reply {
                 Scope::Row,
                 "make the schema compatible; several event types on one topic need subjects = \"event-type\"",
             ),
-            422 => (Scope::Row, "change the schema to one that the registry takes"),
+            422 => (Scope::Row, "change the schema to one that the registry takes; Apicurio needs its $schema"),
             _ => (Scope::Connection, "check the registry, and the path in its url"),
         };
         let cause = format!(

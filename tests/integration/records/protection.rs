@@ -77,6 +77,136 @@ fn python_and_the_command_decrypt_across_a_rotation() {
     assert_eq!(desk.json("reconcile")["rows"], 2);
 }
 
+const ONE_RULE: &str = "protect = [{ path = '$.card', action = 'mask', keep = 4 }]";
+const TWO_RULES: &str = r#"protect = [
+    { path = "$.card", action = "mask", keep = 4, absent_in = ["OrderCreated/2.0"] },
+    { path = "$.cardNumber", action = "mask", keep = 4, absent_in = ["OrderCreated/1.0"] },
+]"#;
+
+fn card_desk() -> Desk {
+    let desk = desk(Engine::Postgres, ONE_RULE);
+    add_schema(&desk, "1.0", "card");
+    desk
+}
+
+fn add_schema(desk: &Desk, version: &str, field: &str) {
+    let schema = json!({ "properties": { field: { "type": "string" }, "n": { "type": "integer" } } });
+    desk.files.write(&format!("schemas/OrderCreated/{version}.json"), schema.to_string());
+}
+
+fn card_order(aggregate: &str, version: &str, field: &str) -> NewEvent {
+    let payload = json!({ "schemaVersion": version, field: format!("{MARKER}1234"), "n": 1 });
+    NewEvent::new("OrderCreated", aggregate, &payload.to_string())
+}
+
+fn replace_rules(desk: &Desk, old: &str, new: &str) {
+    desk.sidecar.write("outbox-relay.toml", desk.sidecar.read_config().replace(old, new));
+}
+
+fn assert_masked(desk: &Desk, count: usize) {
+    let records = desk.records();
+    assert_eq!(records.len(), count);
+    for text in records.iter().map(|record| record.text()) {
+        assert!(text.contains("*******1234") && !text.contains(MARKER), "{text}");
+    }
+}
+
+#[test]
+fn rows_of_a_version_that_renames_a_field_wait_until_it_has_a_rule() {
+    let desk = card_desk();
+    let relay = desk.sidecar.start(&["run"]);
+    desk.insert(&card_order("A", "1.0", "card"));
+    desk.await_pending(0);
+    add_schema(&desk, "2.0", "cardNumber");
+    desk.insert(&card_order("A", "2.0", "cardNumber"));
+    desk.insert(&card_order("B", "1.0", "card"));
+
+    let remedy = r#"set absent_in = ["OrderCreated/2.0"] in the rule for $.card; if it is $.cardNumber"#;
+    relay.wait_for_outbox("orders", |it| it["fault"]["remedy"].as_str().is_some_and(|it| it.contains(remedy)));
+    desk.await_pending(1);
+    for command in [&["doctor"][..], &["schemas", "check"]] {
+        let finished = desk.sidecar.run(command);
+        assert_eq!(finished.code, Some(1), "{finished:#?}");
+        assert!(format!("{}{}", finished.stdout, finished.stderr).contains(remedy), "{finished:#?}");
+    }
+    assert_masked(&desk, 2);
+    relay.stop();
+
+    replace_rules(&desk, ONE_RULE, TWO_RULES);
+    desk.text("schemas check");
+    desk.text("run --until-empty");
+    assert_masked(&desk, 3);
+
+    // An operator's commands may well run with the old rules.
+    replace_rules(&desk, TWO_RULES, ONE_RULE);
+    desk.fail(1, "replay --all");
+    assert_masked(&desk, 5);
+}
+
+#[test]
+fn a_rename_rolls_out_in_the_documented_order_and_no_row_waits() {
+    let desk = card_desk();
+    let old = desk.sidecar.start(&["run"]);
+    desk.insert(&card_order("A", "1.0", "card"));
+    desk.await_pending(0);
+
+    assert!(include_str!("../../../docs/protection.md").contains(TWO_RULES));
+    replace_rules(&desk, ONE_RULE, TWO_RULES);
+    desk.text("schemas check");
+    let new = desk.sidecar.start(&["run"]);
+    new.wait_for_outbox("orders", |it| it["state"] == "standby");
+    old.stop();
+    desk.insert(&card_order("A", "1.0", "card"));
+    desk.await_pending(0);
+
+    add_schema(&desk, "2.0", "cardNumber");
+    desk.text("schemas check");
+    let good = card_order("A", "2.0", "cardNumber");
+    desk.insert(&good);
+    let bad = card_order("B", "2.0", "cardNumber");
+    desk.insert(&NewEvent { payload: bad.payload.replace(":1", ":true"), ..bad });
+    desk.await_pending(0);
+
+    assert_masked(&desk, 3);
+    assert!(desk.dead_letters()[0].text().contains(r#""cardNumber":"*******1234""#));
+    assert!(!new.stop().stderr.contains("lacks the protected field"));
+}
+
+#[test]
+fn a_key_in_the_place_of_its_name_is_never_echoed() {
+    let desk = protected_desk("", "");
+    let config = desk.sidecar.read_config();
+    let hex = "AB".repeat(32);
+    let mut seen = Vec::new();
+    for secret in [OLD_KEY, &hex] {
+        let configs = [
+            config.replace("key = 'old'", &format!("key = '{secret}='")),
+            config.replace("'old' ", &format!("'{secret}' ")).replace("'hashes' ", &format!("'{secret}' ")),
+            config.replace("'old' ", &format!("'{secret}' ")).replace("old = 'old.key'", &format!("{secret} = 'old'")),
+            config.replace("old = 'old.key'", &format!("{secret} = ['old.key']")),
+            config.replace("'old.key'", &format!("'{secret}'")),
+        ];
+        for config in configs {
+            desk.sidecar.write("outbox-relay.toml", config);
+            seen.push(desk.sidecar.run(&["run"]));
+        }
+        let (swapped, own) = (format!("{secret}=old"), format!("old={secret}"));
+        for argument in [secret, &swapped, &own] {
+            seen.push(desk.sidecar.run(&["decrypt", "--key-file", argument]));
+        }
+        seen.push(desk.sidecar.run(&["decrypt", "--key-file", "old=old.key", secret]));
+    }
+    seen.push(desk.sidecar.run(&["decrypt", "--key-file", &format!("{OLD_KEY}=old.key")]));
+    desk.sidecar.write("outbox-relay.toml", config.replace("key = 'old'", "key = 'hunter2'"));
+    seen.push(desk.sidecar.run(&["doctor"]));
+    for finished in seen {
+        let text = format!("{finished:?}");
+        assert_ne!(finished.code, Some(0), "{text}");
+        let output = finished.stdout + &finished.stderr;
+        assert!([OLD_KEY, &hex, "hunter2"].iter().all(|it| !output.contains(it)), "{text}");
+    }
+}
+
 #[test]
 fn the_marker_shows_nowhere_with_every_stage_on() {
     let registry = FakeRegistry::start();

@@ -1,4 +1,7 @@
 mod folder;
+mod limits;
+mod numbers;
+mod published;
 
 use std::fs;
 

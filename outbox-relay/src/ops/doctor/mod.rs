@@ -5,6 +5,7 @@
 mod cluster;
 mod inbox;
 mod needs;
+mod protection;
 mod topic;
 
 use std::collections::BTreeSet;
@@ -44,6 +45,9 @@ impl Doctor {
             let table = outbox.table.as_ref().filter(|_| is_signed_on);
             needs.add(outbox, table).await;
             findings.extend(registry(outbox).await);
+            if let Some(pipeline) = &outbox.pipeline {
+                findings.extend(protection::examine(pipeline, subject(outbox)).await);
+            }
             findings.extend(match table {
                 Some(table) => inspect::outbox(table, &subject(outbox)).await,
                 None => vec![out_of_reach("tables", outbox)],

@@ -1,13 +1,15 @@
 //! Reads one column of ids from a CSV file, as batch jobs and spreadsheets save it.
 
+mod records;
+
 use std::{
     fs::File,
-    io::{self, Cursor, Read},
+    io::{self, BufReader, Cursor, Read},
     path::Path,
 };
 
-use csv::{ReaderBuilder, StringRecord, Terminator};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use records::{NEXT_LINE, Record, Records, Syntax};
 
 use super::report::shortened;
 use crate::{Fault, Scope};
@@ -19,9 +21,7 @@ const MAX_ID_BYTES: usize = 512;
 const SAMPLE_BYTES: u64 = 256 << 10;
 const SAMPLE_LINES: usize = 50;
 /// A comma comes last, since it also occurs in amounts.
-const DELIMITERS: [u8; 4] = *b"\t;|,";
-/// Follows the file as its last line. A quote that is never closed swallows it.
-const END: &str = "\u{1}end";
+const DELIMITERS: [char; 5] = ['\t', ';', '|', '¦', ','];
 const SAVE_AS_TEXT: &str = "save it as CSV in UTF-8; CPYTOIMPF needs STMFCCSID(1208) for that";
 
 /// Which column holds the ids.
@@ -37,11 +37,10 @@ pub enum ExtractColumn {
 type Problem = (String, &'static str);
 
 struct Layout {
-    delimiter: u8,
-    line_end: u8,
+    syntax: Syntax,
     index: usize,
     /// The header, and the lines up to and including it.
-    header: Option<StringRecord>,
+    header: Option<Record>,
     lines_before_data: u32,
 }
 
@@ -71,20 +70,12 @@ fn read_from(
     let mut sample = Vec::new();
     text.by_ref().take(SAMPLE_BYTES).read_to_end(&mut sample).map_err(unreadable)?;
     let layout = Layout::of(&sample, column)?;
-    let end = format!("{0}{END}{0}", char::from(layout.line_end));
-    let whole = Cursor::new(sample).chain(&mut text).chain(end.as_bytes());
-    let (mut ids, mut blank, mut last_line) = (0, 0, 0);
-    for found in records(whole, layout.delimiter, layout.line_end) {
-        let (line, record) = found.map_err(unreadable)?;
-        if record.get(0) == Some(END) {
-            break;
-        }
-        if record.iter().any(|cell| cell.contains(END)) {
-            let cause = format!("has a quote after line {last_line} that is never closed");
-            return Err((cause, "close it, or double it if it is part of the text"));
-        }
-        last_line = line;
-        if line > layout.lines_before_data && record.iter().any(|cell| !clean(cell).is_empty()) {
+    let whole = BufReader::with_capacity(64 << 10, Cursor::new(sample).chain(&mut text));
+    let mut records = Records::new(whole, layout.syntax);
+    let (mut ids, mut blank, mut only_record) = (0, 0, None);
+    for found in records.by_ref() {
+        let (line, record) = found?;
+        if line > layout.lines_before_data && filled(&record) > 0 {
             match layout
                 .id_in(&record)
                 .map_err(|(cause, remedy)| (format!("line {line} {cause}"), remedy))?
@@ -96,10 +87,18 @@ fn read_from(
                     hear(line, id);
                 }
             }
+            only_record = Some(record).filter(|_| ids + blank == 1 && layout.header.is_none());
         }
         if ids > MAX_IDS {
             return Err(too_large());
         }
+    }
+    let may_be_several = |record: &Record| {
+        filled(record) > 1 && (!records.has_line_end || record.iter().any(|it| clean(it).matches('"').count() > 1))
+    };
+    if only_record.as_ref().is_some_and(may_be_several) {
+        let remedy = "end each record with a line break, as CPYTOIMPF does with RCDDLM(*CRLF)";
+        return Err(("is a single line, which may be several records".into(), remedy));
     }
     match ids {
         _ if text.limit() == 0 => Err(too_large()),
@@ -123,52 +122,56 @@ impl Layout {
             ));
         }
         let count = |byte| sample.iter().filter(|other| **other == byte).count();
-        let line_end = if count(b'\r') > 2 * count(b'\n') { b'\r' } else { b'\n' };
+        let strays = sample.utf8_chunks().filter(|it| it.invalid().contains(&NEXT_LINE)).count();
+        let has_bare_next_line = strays > 0 && strays >= count(b'\r').max(count(b'\n'));
+        let syntax = |delimiter, width| Syntax { delimiter, has_bare_next_line, width };
         let lines = |delimiter| {
-            Vec::from_iter(records(sample, delimiter, line_end).flatten().take(SAMPLE_LINES))
+            Vec::from_iter(Records::new(sample, syntax(delimiter, None)).take(SAMPLE_LINES).flatten())
         };
         let stated = match sample.strip_prefix(b"\"").unwrap_or(sample) {
             [s, e, p, b'=', delimiter, ..] if [*s, *e, *p].eq_ignore_ascii_case(b"sep") => {
-                Some(*delimiter)
+                Some(char::from(*delimiter))
             }
             _ => None,
         };
-        let splits_most_lines = |delimiter: &u8| {
+        let splits_most_lines = |delimiter: &char| {
             let lines = lines(*delimiter);
             let lines =
-                Vec::from_iter(lines.iter().filter(|(_, it)| !clean(it.as_slice()).is_empty()));
+                Vec::from_iter(lines.iter().filter(|(_, it)| filled(it) > 0));
             2 * lines.iter().filter(|(_, record)| record.len() > 1).count() > lines.len()
         };
-        let likely = stated.or(DELIMITERS.into_iter().find(splits_most_lines)).unwrap_or(b',');
+        let likely = stated.or(DELIMITERS.into_iter().find(splits_most_lines)).unwrap_or(',');
         let name = match column {
             ExtractColumn::Named(name) => name,
             ExtractColumn::Numbered(number) => {
                 let (index, lines_before_data) =
                     (number.saturating_sub(1), stated.is_some().into());
-                return Ok(Self {
-                    delimiter: likely,
-                    line_end,
-                    index,
-                    header: None,
-                    lines_before_data,
-                });
+                let data = lines(likely).into_iter().skip(stated.is_some().into());
+                let widths = data.filter(|(_, it)| filled(it) > 0).map(|(_, it)| it.len());
+                // Records that have run together are wider, so a tie goes to the narrower.
+                let mut widths = Vec::from_iter(widths);
+                widths.sort_unstable();
+                let usual = widths.chunk_by(usize::eq).rev().max_by_key(|same| same.len());
+                let syntax = syntax(likely, usual.map(|same| same[0]));
+                return Ok(Self { syntax, index, header: None, lines_before_data });
             }
         };
         for delimiter in [likely].into_iter().chain(DELIMITERS) {
-            for (line, record) in lines(delimiter) {
+            let lines = lines(delimiter);
+            for (at, (line, record)) in lines.iter().enumerate() {
                 match Vec::from_iter(
                     (0..record.len()).filter(|index| is_same_name(&record[*index], name)),
                 )[..]
                 {
                     [] => {}
                     [index] => {
-                        return Ok(Self {
-                            delimiter,
-                            line_end,
-                            index,
-                            header: Some(record),
-                            lines_before_data: line,
-                        });
+                        let is_data = |(_, it): &&(u32, Record)| it.len() == record.len() && is_like_an_id(clean(&it[index]));
+                        if let Some((early, _)) = lines[..at].iter().find(is_data) {
+                            let cause = format!("line {early} looks like data, but the header is line {line}");
+                            return Err((cause, "move the header to the top, or remove that line"));
+                        }
+                        let (syntax, header) = (syntax(delimiter, Some(record.len())), Some(record.clone()));
+                        return Ok(Self { syntax, index, header, lines_before_data: *line });
                     }
                     _ => {
                         return Err((
@@ -183,26 +186,25 @@ impl Layout {
         Err((
             format!(
                 "has no column named {name}; it starts with {:?}",
-                shortened(Vec::from_iter(first.iter().map(clean)).join(" | "))
+                shortened(Vec::from_iter(first.iter().map(|it| clean(it))).join(" | "))
             ),
             "give --column a name from the header or, if there is no header, the column's number",
         ))
     }
 
     /// `None` for a header that is repeated, as in files that were joined.
-    fn id_in<'r>(&self, record: &'r StringRecord) -> Result<Option<&'r str>, Problem> {
-        let Some(id) = record.get(self.index).map(clean) else {
+    fn id_in<'r>(&self, record: &'r Record) -> Result<Option<&'r str>, Problem> {
+        let Some(id) = record.get(self.index).map(|it| clean(it)) else {
             let cause = format!("has no column {}", self.index + 1);
             return Err((cause, "check --column, and remove lines that are no data"));
         };
-        if let Some(header) = &self.header {
-            if is_same_name(id, &header[self.index]) {
-                return Ok(None);
-            }
-            if record.iter().skip(header.len()).any(|cell| !clean(cell).is_empty()) {
-                let remedy = "put quotes around values that hold the delimiter";
-                return Err(("has more columns than the header".into(), remedy));
-            }
+        if self.syntax.width.is_some_and(|width| filled(record.get(width..).unwrap_or_default()) > 0) {
+            let others = if self.header.is_some() { "header" } else { "other lines" };
+            let remedy = "put quotes around values that hold the delimiter, and each record on its own line";
+            return Err((format!("has more columns than the {others}"), remedy));
+        }
+        if self.header.as_ref().is_some_and(|header| is_same_name(id, &header[self.index])) {
+            return Ok(None);
         }
         if id.contains('\u{fffd}') {
             Err(("has an id that is not UTF-8".into(), SAVE_AS_TEXT))
@@ -220,32 +222,20 @@ impl Layout {
     }
 }
 
-/// Each record with the line on which it ends. Only the ids need to be UTF-8.
-fn records(
-    text: impl Read,
-    delimiter: u8,
-    line_end: u8,
-) -> impl Iterator<Item = csv::Result<(u32, StringRecord)>> {
-    let mut builder = ReaderBuilder::new();
-    builder
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .terminator(Terminator::Any(line_end));
-    let mut records = builder.from_reader(text).into_byte_records();
-    let mut line = 0;
-    std::iter::from_fn(move || {
-        let record = records.next()?;
-        // The reader counts only line feeds, and a last line may have none.
-        line = (records.reader().position().line() as u32 - 1).max(line + 1);
-        Some(record.map(|record| (line, StringRecord::from_byte_record_lossy(record))))
-    })
+fn filled(cells: &[String]) -> usize {
+    cells.iter().filter(|cell| !clean(cell).is_empty()).count()
+}
+
+fn is_like_an_id(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_whitespace)
+}
+
+fn is_padding(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\0' | '\u{1a}' | '\u{feff}' | '\u{200b}')
 }
 
 /// Without padding, the Ctrl-Z that ends some files, and quotes after a blank or as in `="007"`.
 fn clean(cell: &str) -> &str {
-    let is_padding =
-        |c: char| c.is_whitespace() || matches!(c, '\0' | '\u{1a}' | '\u{feff}' | '\u{200b}');
     let cell = cell.trim_matches(is_padding);
     let quoted =
         cell.strip_prefix("=\"").or(cell.strip_prefix('"')).and_then(|rest| rest.strip_suffix('"'));

@@ -6,6 +6,7 @@ use std::{
 
 use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use outbox_core::internal::protect::is_key_text;
 use outbox_relay::{Fault, Keyring, Scope};
 use serde::Deserialize;
 use serde_json::{Deserializer, value::RawValue};
@@ -33,7 +34,9 @@ impl Decrypt {
         let input: Box<dyn Read> = match &self.file {
             None => Box::new(io::stdin()),
             Some(path) => Box::new(File::open(path).map_err(|error| {
-                let cause = format!("{} can't be read: {error}", path.display());
+                let path = path.to_string_lossy();
+                let name = if is_key_text(&path) { "the file of values" } else { &path };
+                let cause = format!("{name} can't be read: {error}");
                 Fault::new(Scope::Configuration, cause, "check the path and its permissions")
             })?),
         };

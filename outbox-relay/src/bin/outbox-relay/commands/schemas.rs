@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use outbox_core::internal::{Compatibility, Pipeline, read_text_file};
+use outbox_core::internal::{Compatibility, Pipeline, SchemaStanding, read_text_file};
 use outbox_relay::{Event, Fault, Outbox, Position, Scope};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -40,6 +40,10 @@ struct Check {
     #[arg(long, value_name = "TYPE")]
     event_type: Option<String>,
 
+    /// Register the schemas that the registry takes, lowest version first
+    #[arg(long, conflicts_with = "schemas")]
+    register: bool,
+
     #[command(flatten)]
     choice: Choice,
 }
@@ -62,6 +66,7 @@ struct Standing {
 }
 
 const INCOMPATIBLE: &str = "incompatible";
+const NOT_COMPARED: &str = "not-compared";
 
 impl Schemas {
     pub async fn execute(&self, cli: &Cli) -> Result<(), Fault> {
@@ -69,7 +74,13 @@ impl Schemas {
         let (mut pipelines, mut standings, mut verdicts) =
             (check.compile(cli)?, Vec::new(), Vec::new());
         for pipeline in &pipelines {
-            standings.extend(ask_registry(pipeline).await?);
+            if let Some(gap) = pipeline.protection_gaps().await?.into_iter().next() {
+                return Err(gap);
+            }
+            if let Some(registry) = &pipeline.registry {
+                let asked = registry.standings(pipeline, check.register).await?;
+                standings.extend(asked.into_iter().map(Standing::from));
+            }
         }
         let pipeline = pipelines.swap_remove(0).read_only();
         for path in &check.payloads {
@@ -79,49 +90,37 @@ impl Schemas {
             render(&standings, &verdicts)
         })?;
         let failed = verdicts.iter().filter(|verdict| verdict.reason.is_some()).count() as u64;
-        let (cause, remedy) =
-            match standings.iter().filter(|it| it.result == INCOMPATIBLE).count() as u64 {
-                0 if failed == 0 => return Ok(()),
-                0 => (
-                    format!("{} would not be published", count(failed, "payload")),
-                    "correct the payload, or add or change its schema",
-                ),
-                refused => (
-                    format!("the registry would refuse {}", count(refused, "schema")),
-                    "make them compatible, or give them a new event type",
-                ),
-            };
+        let with = |result| standings.iter().filter(|it| it.result == result).count() as u64;
+        let (cause, remedy) = match (with(INCOMPATIBLE), failed, with(NOT_COMPARED)) {
+            (0, 0, 0) => return Ok(()),
+            (0, 0, unknown) => (
+                format!("the registry may yet refuse {}", count(unknown, "schema")),
+                "add --register, which registers them in order and reports each refusal",
+            ),
+            (0, ..) => (
+                format!("{} would not be published", count(failed, "payload")),
+                "correct the payload, or add or change its schema",
+            ),
+            (refused, ..) => (
+                format!("the registry would refuse {}", count(refused, "schema")),
+                "make them compatible, or give them a new event type",
+            ),
+        };
         Err(Fault::new(Scope::Row, cause, remedy))
     }
 }
 
-async fn ask_registry(pipeline: &Pipeline) -> Result<Vec<Standing>, Fault> {
-    let Some((registry, schemas)) = pipeline.registry.as_ref().zip(pipeline.schemas.as_ref())
-    else {
-        return Ok(Vec::new());
-    };
-    let mut standings: Vec<Standing> = Vec::new();
-    for (event_type, version, text) in schemas.texts() {
-        let Some(topic) = pipeline.router.topic_for(&event_type) else { continue };
-        let subject = registry.subject(&topic, &event_type);
-        let (result, detail) = match registry.client.compatibility(&subject, &text).await? {
-            Compatibility::Registered => ("registered", None),
-            Compatibility::NewSubject if standings.iter().any(|it| it.subject == subject) => {
-                let why = "it shares a new subject, so the registry may yet refuse it";
-                ("not-compared", Some(why.into()))
-            }
-            Compatibility::NewSubject => ("new-subject", None),
-            Compatibility::Compatible => ("compatible", None),
-            Compatibility::Incompatible(why) => (INCOMPATIBLE, Some(why)),
+impl From<SchemaStanding> for Standing {
+    fn from(SchemaStanding { schema, subject, compatibility }: SchemaStanding) -> Self {
+        let (result, detail) = match compatibility {
+            Some(Compatibility::Registered) => ("registered", None),
+            Some(Compatibility::NewSubject) => ("new-subject", None),
+            Some(Compatibility::Compatible) => ("compatible", None),
+            Some(Compatibility::Incompatible(why)) => (INCOMPATIBLE, Some(why)),
+            None => (NOT_COMPARED, Some("it follows a schema that is not registered yet".into())),
         };
-        standings.push(Standing {
-            schema: format!("{event_type} {version}"),
-            subject,
-            result,
-            detail,
-        });
+        Self { schema, subject, result, detail }
     }
-    Ok(standings)
 }
 
 fn render(standings: &[Standing], verdicts: &[Verdict]) -> String {

@@ -2,6 +2,7 @@
 
 use std::{fmt, path::Path};
 
+use outbox_core::internal::protect::is_key_text;
 use outbox_relay::Fault;
 use serde::de::{self, Expected, Unexpected};
 
@@ -41,6 +42,7 @@ impl Mistake {
     }
 
     pub fn under(mut self, key: &str) -> Self {
+        let key = if is_key_text(key) { "(a name that looks like a secret)" } else { key };
         self.key = if self.key.is_empty() { key.into() } else { format!("{key}.{}", self.key) };
         self
     }

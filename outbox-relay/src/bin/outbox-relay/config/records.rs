@@ -118,6 +118,7 @@ impl ProtectSection {
                 ));
             }
         };
+        let protect = self.absent_in.iter().fold(protect, Protect::absent_in);
         match self.event_types.as_deref() {
             Some([]) => Err(unfit("name its event_types, or leave the key out for all")),
             types => Ok(types.unwrap_or_default().iter().fold(protect, Protect::event_type)),

@@ -145,6 +145,8 @@ pub struct ProtectSection {
     pub keep: Option<usize>,
     pub key: Option<String>,
     pub event_types: Option<Vec<String>>,
+    #[serde(default)]
+    pub absent_in: Vec<String>,
 }
 
 #[derive(Clone, Copy, Deserialize)]

@@ -41,10 +41,17 @@ fn a_number_reads_every_line_of_a_file_without_a_header() {
 
 #[test]
 fn a_file_that_would_be_misread_is_refused_with_its_cause() {
-    let cases: [(&[u8], &str, &str); 12] = [
+    let cases: [(&[u8], &str, &str); 19] = [
+        (b"1001,\"big,5\n1002,12\",1\n1003,x,2\n", "1", "line 1 has a quote"),
+        (b"A,x\nB,y\nC,z\x1fD,w\n", "1", "line 3 has more columns"),
+        (b"A,x,1   B,y,2   ", "1", "single line"),
+        (b"\"A\",\"x\",1  \"B\",\"y\",2\r\n", "1", "single line"),
+        (b"\"A\",\"x\"  \"B\",\"y\"\r\n", "1", "single line"),
+        (b"1001,x\nid,name\n1002,y\n", "id", "line 1 looks like data"),
+        (b"A,x,1\nB,\"open,2\nC,y,3\n", "1", "line 2 has a quote"),
         (b"id\n1\n1.23457E+11\n", "id", "line 3 has 1.23457E+11"),
         (b"id;x\n1,2E+11;y\n", "id", "line 2 has 1,2E+11"),
-        (b"id,x\n1,y\n2,\"open\n3,z\n", "id", "quote after line 2"),
+        (b"id,x\n1,y\n2,\"open\n3,z\n", "id", "line 3 has a quote that is never closed"),
         (b"x,id\nSmith, John,1\n", "id", "line 2 has more columns"),
         (b"x,id\ny,1\n2 rows\n", "id", "line 3 has no column 2"),
         (b"a,b\n1,2\n", "id", "no column named id; it starts with \"a | b\""),
@@ -59,4 +66,48 @@ fn a_file_that_would_be_misread_is_refused_with_its_cause() {
         let outcome = ids(file, column);
         assert!(outcome.as_ref().is_err_and(|got| got.contains(cause)), "{cause}: {outcome:?}");
     }
+}
+
+#[test]
+fn every_id_is_read_however_quotes_are_escaped_and_lines_end() {
+    let ends: [&[u8]; 8] =
+        [b"\n", b"\r\n", b"\r", b"\n\r", b"\xc2\x85", b"\x85", b"\x1e", b"\xe2\x80\xa8"];
+    let texts = [r#""PIPE 12"""#, r#""PIPE 12""""#, r#""PIPE 12\"""#, r#"PIPE 12""#, r#""12" X 3" PIPE""#, r#""""A""#];
+    for (end, text) in ends.into_iter().flat_map(|end| texts.map(|text| (end, text))) {
+        let first = format!(r#""O-1001",{text},5"#);
+        let lines = [first.as_bytes(), br#""O-1002","NUT",1"#, br#""O-1003","BOLT",2"#, b""];
+        let file = lines.join(end);
+        assert_eq!(ids(&file, "1").as_deref(), Ok("1:O-1001 2:O-1002 3:O-1003"), "{}", file.escape_ascii());
+    }
+    assert_eq!(ids("A,Å\nB,y\rC,z\u{85}D,w\r\n", "1").unwrap(), "1:A 2:B 3:C 4:D");
+}
+
+#[test]
+fn a_file_either_gives_all_its_ids_or_is_refused() {
+    let mut random = fastrand::Rng::with_seed(13);
+    for _ in 0..5_000 {
+        let (quote, escaped) = (["\"", ""][random.usize(..2)], ["\"", "\"\"", "\\\""][random.usize(..3)]);
+        let mut text = || String::from_iter((0..random.usize(..4)).map(|_| [escaped, ",", " ", "x"][random.usize(..4)]));
+        let lines = (1..=4).map(|id| format!("{id},{quote}{}{quote},{quote}{}{quote}\n", text(), text()));
+        let file = String::from_iter(lines);
+        assert!(ids(&file, "1").map_or(true, |ids| ids == "1:1 2:2 3:3 4:4"), "{file}");
+    }
+}
+
+#[test]
+fn an_open_quote_or_an_endless_line_is_named_without_reading_the_rest() {
+    for (filler, cause) in [(b'\n', "line 3 has a quote"), (b'x', "line 3 is longer")] {
+        let mut rest = io::repeat(filler).take(600 << 20);
+        let file = b"id,x\n1,y\n2,\"open".chain(&mut rest);
+        let outcome = read_from(file, &ExtractColumn::Named("id".into()), |_, _| {});
+        assert!(outcome.as_ref().is_err_and(|(it, _)| it.contains(cause)), "{outcome:?}");
+        assert!(rest.limit() > 595 << 20);
+    }
+}
+
+#[test]
+fn lines_that_cross_blocks_are_whole() {
+    let file = String::from_iter((0..60_000).map(|id| format!("{id},Müller Å\r\n")));
+    let expected = Vec::from_iter((0..60_000).map(|id| format!("{}:{id}", id + 1))).join(" ");
+    assert!(ids(file, "1") == Ok(expected));
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// Just past the closing quote of the string that opens at `start`.
-pub(super) fn string_end(text: &[u8], start: usize) -> usize {
+pub(crate) fn string_end(text: &[u8], start: usize) -> usize {
     let mut at = start + 1;
     while let Some(byte) = text.get(at) {
         match byte {
@@ -16,7 +16,7 @@ pub(super) fn string_end(text: &[u8], start: usize) -> usize {
 }
 
 /// Just past the value that begins at `start`.
-pub(super) fn value_end(text: &[u8], start: usize) -> usize {
+pub(crate) fn value_end(text: &[u8], start: usize) -> usize {
     let (mut at, mut depth) = (start, 0_usize);
     while let Some(byte) = text.get(at) {
         match byte {
@@ -31,12 +31,12 @@ pub(super) fn value_end(text: &[u8], start: usize) -> usize {
     at
 }
 
-pub(super) fn blanks_end(text: &[u8], start: usize) -> usize {
+pub(crate) fn blanks_end(text: &[u8], start: usize) -> usize {
     text.len() - text[start..].trim_ascii_start().len()
 }
 
 /// Every string that is a value and not a name, with its quotes.
-pub(super) fn string_values(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn string_values(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
     let mut at = 0;
     let strings = std::iter::from_fn(move || {
         let start = at + text[at..].iter().position(|byte| *byte == b'"')?;

@@ -1,0 +1,86 @@
+//! Applies the rules of protection to a row, and holds back one in which they may miss a field.
+
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use super::{
+    Pipeline,
+    check::{Checker, Envelope},
+};
+use crate::{Decision, Event, Fault, Reason, Rejection, model::DeadValue};
+
+impl Pipeline {
+    /// Takes the payload out of the event, and puts back what its own topic may show. It gives what
+    /// a dead letter may show.
+    pub(super) async fn protect(
+        &self,
+        event: &mut Event,
+        decision: &mut Decision,
+        envelope: &mut Envelope,
+        checker: &mut Checker<'_>,
+    ) -> DeadValue {
+        let original = event.replace_payload(Vec::new());
+        if !envelope.is_json || matches!(decision, Decision::Wait(_)) {
+            return DeadValue::Omitted;
+        }
+        let protected = self.try_protect(event, original, decision, envelope, checker).await;
+        protected.unwrap_or_else(|fault| {
+            // A row that is bad whatever its schema says need not wait for a rule.
+            if !matches!(decision, Decision::Reject(why) if why.reason() != Reason::SchemaViolation)
+            {
+                *decision = Decision::Wait(fault);
+            }
+            (envelope.correlation_id, envelope.traceparent) = (None, None);
+            DeadValue::Omitted
+        })
+    }
+
+    async fn try_protect(
+        &self,
+        event: &mut Event,
+        original: Vec<u8>,
+        decision: &mut Decision,
+        envelope: &Envelope,
+        checker: &mut Checker<'_>,
+    ) -> Result<DeadValue, Fault> {
+        let version = envelope.schema_version.clone().unwrap_or_default();
+        let row_type = event.event_type().to_owned();
+        let other_type = envelope.event_type.clone().filter(|name| *name != row_type);
+        let coverage = checker.coverage((&row_type, &version), envelope.original_id).await?;
+        coverage.gap.clone().map_or(Ok(()), Err)?;
+        if let Some(other_type) = &other_type {
+            checker.coverage((other_type, &version), None).await?.gap.clone().map_or(Ok(()), Err)?;
+        }
+        let has_known_type = coverage.schema.is_some()
+            || matches!(decision, Decision::Reject(why) if why.reason() == Reason::UnknownSchemaVersion);
+        if *decision == Decision::Pass {
+            let types = [row_type.as_str(), other_type.as_ref().unwrap_or(&row_type)];
+            let rules = self.protection.of_types(&types);
+            let protected = rules.apply(&original)?;
+            if !protected.found_all {
+                let expected = rules.expected_in(&types, &version);
+                if protected.has_repeats && !expected.apply(&original)?.found_all {
+                    let detail = "the payload repeats a key, and one copy lacks a field to protect";
+                    *decision = Decision::Reject(Rejection::new(Reason::InvalidRow, detail));
+                    return Ok(DeadValue::Omitted);
+                }
+                let schema = coverage.schema.as_ref();
+                rules.renamed_in(&expected, &original, schema, (&row_type, &version))?;
+            }
+            event.replace_payload(protected.payload);
+        }
+        // Few rows become dead letters, so that value is made only when it is needed.
+        let protection = self.protection.clone();
+        Ok(DeadValue::Protected(Arc::new(move || {
+            let types = [row_type.as_str(), other_type.as_ref().unwrap_or(&row_type)];
+            // A type that has no schema may be a mistyped form of any other.
+            let rules =
+                if has_known_type { protection.of_types(&types) } else { protection.of_any_type() };
+            let (expected, schema) = (rules.expected_in(&types, &version), coverage.schema.as_ref());
+            let required = expected.declared_in(schema.filter(|_| other_type.is_none()));
+            protection.for_dead_letter(&expected, &required, &original, schema)
+        })))
+    }
+}

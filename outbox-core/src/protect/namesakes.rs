@@ -1,0 +1,111 @@
+//! Fields that no rule protects, but whose names have the words of a rule's path, as `cardNumber`
+//! and `payment.card` have those of `$.card`. Where no version shows that a field was renamed,
+//! they are the only sign of it.
+
+use heck::ToSnakeCase;
+use serde_json::Value;
+
+use super::{
+    Rules,
+    known,
+    rule::{Rule, is_same_name},
+};
+use crate::{Fault, Scope, json_path::Step};
+
+/// In lower case.
+pub(super) fn words_of<'a>(names: impl Iterator<Item = &'a str>) -> Vec<String> {
+    let snake = Vec::from_iter(names.map(str::to_snake_case));
+    let words = snake.iter().flat_map(|name| name.split('_'));
+    words.filter(|word| !word.is_empty()).map(Into::into).collect()
+}
+
+impl Rules<'_> {
+    /// Whether the field under these names is a namesake of that rule's, and no rule sees to it.
+    pub(super) fn misses(&self, rule: &Rule, place: &[&str]) -> bool {
+        // A word may go on, as in CARDNO.
+        let has = |words: &[String], wanted: &String| words.iter().any(|it| it.starts_with(wanted));
+        let is_namesake = || {
+            let words = words_of(place.iter().copied());
+            rule.words.iter().all(|wanted| has(&words, wanted))
+        };
+        let is_on_the_way = |rule: &&Rule| {
+            let mut names = rule.names();
+            place.iter().all(|name| names.next().is_some_and(|it| is_same_name(it, name)))
+        };
+        rule.words.last().is_some_and(|last| has(&words_of(place.last().copied().into_iter()), last))
+            && is_namesake()
+            && self.protected_depth(place).is_none()
+            && !self.0.iter().any(is_on_the_way)
+    }
+
+    /// Why a valid payload must wait: it lacks the field of one of the `expected` rules, and has a
+    /// namesake that its schema does not declare.
+    pub(crate) fn renamed_in(
+        &self,
+        expected: &Rules<'_>,
+        json: &[u8],
+        schema: Option<&Value>,
+        (event_type, version): (&str, &str),
+    ) -> Result<(), Fault> {
+        for rule in self.with_namesakes(expected, json, schema) {
+            if !Rules(vec![rule]).apply(json)?.found_all {
+                let path = &rule.path;
+                let setting = rule.absent_in_setting(&rule.absent_in, event_type, &[version]);
+                // The field is not named, since a key can be data too.
+                let cause = format!(
+                    "the payload lacks the protected field {path}, and has an unprotected one with a similar name"
+                );
+                let remedy = format!(
+                    "add a rule for that field or, if it is harmless, set {setting} in the rule for {path}; then restart the relay"
+                );
+                return Err(Fault::new(Scope::Row, cause, remedy));
+            }
+        }
+        Ok(())
+    }
+
+    /// Those of the `expected` rules with a namesake in the payload that the schema does not declare.
+    pub(super) fn with_namesakes<'r>(
+        &self,
+        expected: &Rules<'r>,
+        json: &[u8],
+        schema: Option<&Value>,
+    ) -> Vec<&'r Rule> {
+        // Searching the text is far quicker than parsing it, and settles it for most payloads.
+        let text = String::from_utf8_lossy(json).to_lowercase();
+        let mut rules = expected.0.clone();
+        rules.retain(|rule| rule.words.iter().all(|word| text.contains(word)));
+        if rules.is_empty() {
+            return rules;
+        }
+        let Ok(payload) = serde_json::from_slice::<Value>(json) else { return rules };
+        let is_declared = |place: &[&str]| {
+            let steps = Vec::from_iter(place.iter().map(|name| Step::Name((*name).into())));
+            schema.is_some_and(|schema| known::is_named(schema, &steps))
+        };
+        rules.retain(|rule| {
+            let is_missed = |place: &[&str]| self.misses(rule, place) && !is_declared(place);
+            has_field(&payload, &mut Vec::new(), &is_missed)
+        });
+        rules
+    }
+}
+
+/// A `null` or a boolean holds nothing to protect.
+fn has_field<'a>(
+    value: &'a Value,
+    place: &mut Vec<&'a str>,
+    is_wanted: &impl Fn(&[&str]) -> bool,
+) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| has_field(item, place, is_wanted)),
+        Value::Object(fields) => fields.iter().any(|(name, field)| {
+            place.push(name);
+            let is_found = !(field.is_null() || field.is_boolean())
+                && (is_wanted(place) || has_field(field, place, is_wanted));
+            place.pop();
+            is_found
+        }),
+        _ => false,
+    }
+}

@@ -1,0 +1,149 @@
+//! Finds the versions of an event type in which a protected field may go by another name.
+
+use std::{collections::BTreeMap, sync::PoisonError};
+
+use serde_json::Value;
+
+use super::{
+    Protection, Rules,
+    known::{self, Presence},
+    rule::{Rule, is_same_name},
+};
+use crate::{Fault, Scope};
+
+/// The schemas that one version of an event type is compared with.
+#[derive(Default)]
+pub(crate) struct Versions<'a> {
+    /// That version's schema, if it has one.
+    pub own: Option<&'a Value>,
+    /// Each version of the event type, with its schema.
+    pub of_type: Vec<(String, &'a Value)>,
+    /// The schemas of every event type, as far as they are known.
+    pub all: Vec<&'a Value>,
+}
+
+/// How far the schemas seen since the start had a rule's field, by event type in lower case.
+/// A field must not be forgotten because its file was edited or deleted.
+pub(super) type Seen = std::sync::Mutex<BTreeMap<String, Presence>>;
+
+impl<'a> Versions<'a> {
+    /// Each schema of the folder comes with its `Type.version`.
+    pub fn in_folder(schemas: &[(&str, &'a Value)], event_type: &str, version: &str) -> Self {
+        let name = format!("{event_type}.{version}");
+        let of_type = schemas.iter().filter_map(|(name, schema)| {
+            version_in(name, event_type).map(|version| (version.to_owned(), *schema))
+        });
+        Self {
+            own: schemas.iter().find(|(other, _)| *other == name).map(|(_, schema)| *schema),
+            of_type: of_type.collect(),
+            all: schemas.iter().map(|(_, schema)| *schema).collect(),
+        }
+    }
+}
+
+/// Splits `Type.version`. Both can have dots, and a version starts like `1` or `v1`.
+pub(crate) fn split_name(name: &str) -> (&str, &str) {
+    let is_number = |part: &str| {
+        part.strip_prefix(['v', 'V']).unwrap_or(part).starts_with(|c: char| c.is_ascii_digit())
+    };
+    let ends_a_type = |at: &usize| !name[..*at].rsplit('.').next().is_some_and(is_number);
+    let at = name.rmatch_indices('.').map(|(at, _)| at).find(ends_a_type).or(name.find('.'));
+    at.map_or((name, ""), |at| (&name[..at], &name[at + 1..]))
+}
+
+/// The version in `Type.version`, if it is of this event type.
+pub(crate) fn version_in<'a>(name: &'a str, event_type: &str) -> Option<&'a str> {
+    let (start, rest) = name.split_at_checked(event_type.len())?;
+    let is_it = is_same_name(start, event_type) && split_name(name).0.len() <= start.len();
+    rest.strip_prefix('.').filter(|_| is_it)
+}
+
+impl Protection {
+    /// Why the rows of this version must wait: one fault for each rule that may miss its field.
+    pub(crate) fn gaps(&self, event_type: &str, version: &str, among: &Versions<'_>) -> Vec<Fault> {
+        let Some(own) = among.own else { return Vec::new() };
+        let rules = self.of_type(event_type);
+        let gaps = rules.0.iter().filter_map(|rule| {
+            let presence = known::presence(own, &rule.path.steps);
+            let seen = rule.remember(event_type, presence);
+            if presence == Presence::Named || rule.is_absent_in(event_type, version) {
+                return None;
+            }
+            Gap { rule, rules: &rules, event_type, version, among }.fault(own, presence, seen)
+        });
+        gaps.collect()
+    }
+}
+
+struct Gap<'a> {
+    rule: &'a Rule,
+    rules: &'a Rules<'a>,
+    event_type: &'a str,
+    version: &'a str,
+    among: &'a Versions<'a>,
+}
+
+impl Gap<'_> {
+    fn fault(&self, own: &Value, presence: Presence, seen: Presence) -> Option<Fault> {
+        let Self { rule, event_type, version, .. } = *self;
+        let mut others = Vec::new();
+        for (other, schema) in &self.among.of_type {
+            let there = known::presence(schema, &rule.path.steps);
+            rule.remember(event_type, there);
+            if there > presence && other != version && !others.contains(&other.as_str()) {
+                others.push(other.as_str());
+            }
+        }
+        let is_missed = |place: &[&str]| self.rules.misses(rule, place);
+        let namesake = known::find_place(own, is_missed).map(|place| format!("$.{place}"));
+        let presence_in = |(_, schema): &(_, &Value)| known::presence(schema, &rule.path.steps);
+        let why = if let Some(other) = others.last() {
+            format!("which version {other} has")
+        } else if seen > presence || self.among.of_type.iter().any(|it| presence_in(it) > presence)
+        {
+            "which an earlier schema had".into()
+        } else if presence == Presence::Absent && self.is_expected() {
+            "which its rule expects".into()
+        } else {
+            format!("but has {}", namesake.as_ref()?)
+        };
+        let cause = format!("{event_type} {version} lacks the protected field {}, {why}", rule.path);
+        let other_rule = match &namesake {
+            Some(path) => format!("if it is {path} there, also add a rule for that path"),
+            None => "if it has another name there, also add a rule for that name".into(),
+        };
+        let its_absences = match others[..] {
+            [] => String::new(),
+            _ => format!(" with {}", rule.absent_in_setting(&[], event_type, &others)),
+        };
+        let setting = rule.absent_in_setting(&rule.absent_in, event_type, &[version]);
+        let remedy = format!(
+            "set {setting} in the rule for {}; {other_rule}{its_absences}; then restart the relay",
+            rule.path
+        );
+        Some(Fault::new(Scope::Row, cause, remedy))
+    }
+
+    /// Whether the rule is meant for this event type, although none of its versions has the field.
+    /// A rule that is there ahead of its schema must not go unnoticed if it is mistyped.
+    fn is_expected(&self) -> bool {
+        let Self { rule, event_type, among, .. } = *self;
+        let is_named = |name: &str| is_same_name(name, event_type);
+        let is_in_no_schema = || !among.all.iter().any(|it| known::has_path(it, &rule.path.steps));
+        let lists_a_version = || among.of_type.iter().any(|it| rule.is_absent_in(event_type, &it.0));
+        rule.named_event_types().any(is_named) || (lists_a_version() && is_in_no_schema())
+    }
+}
+
+impl Rule {
+    /// Gives the most that was seen for this event type.
+    fn remember(&self, event_type: &str, presence: Presence) -> Presence {
+        let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = event_type.to_lowercase();
+        let before = seen.get(&name).copied().unwrap_or(Presence::Absent);
+        if presence > before {
+            seen.insert(name, presence);
+        }
+        before.max(presence)
+    }
+}

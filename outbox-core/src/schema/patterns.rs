@@ -1,0 +1,129 @@
+//! Matches patterns within a budget of processor time for each payload.
+//!
+//! A pattern with look-around or a back-reference can take time that grows with the square of a
+//! string's length, or worse, and need not backtrack to do so. The engine can't be interrupted, but
+//! it asks its input for the bytes at each step. So the input keeps the time, and unwinds.
+
+use std::{cell::Cell, panic::resume_unwind, time::Duration};
+
+use cpu_time::ThreadTime;
+use fancy_regex::{Input, Regex, RegexBuilder};
+use jsonschema::{
+    Keyword, ValidationError,
+    json::{Array, JsonText, JsonTextNode, Node, Object},
+};
+use serde_json::Value;
+
+/// Processor time, so that a busy or paused machine makes no dead letters.
+pub(super) const BUDGET: Duration = Duration::from_secs(1);
+/// The clock is read once this many bytes may have been searched, which few payloads reach.
+const BYTES_BETWEEN_LOOKS: usize = 1 << 20;
+/// What a step costs besides its search.
+const STEP_BYTES: usize = 64;
+
+thread_local! {
+    static SEARCHED: Cell<usize> = const { Cell::new(0) };
+    static FIRST_LOOK: Cell<Option<ThreadTime>> = const { Cell::new(None) };
+}
+
+/// What a validation unwinds with when its budget is used up.
+pub(super) struct OverBudget;
+
+/// Gives this thread's next payload a whole budget.
+pub(super) fn reset_budget() {
+    SEARCHED.set(0);
+    FIRST_LOOK.set(None);
+}
+
+fn charge(bytes: usize) {
+    SEARCHED.set(SEARCHED.get() + bytes + STEP_BYTES);
+    if SEARCHED.get() < BYTES_BETWEEN_LOOKS {
+        return;
+    }
+    SEARCHED.set(0);
+    match FIRST_LOOK.get() {
+        None => FIRST_LOOK.set(Some(ThreadTime::now())),
+        Some(first) if first.elapsed() > BUDGET => resume_unwind(Box::new(OverBudget)),
+        Some(_) => {}
+    }
+}
+
+pub(super) struct Pattern(Regex);
+
+impl Pattern {
+    /// From ECMA-262's syntax, which schemas use.
+    pub fn new(pattern: &str) -> Option<Self> {
+        let translated = jsonschema_regex::to_rust_regex(pattern).ok()?;
+        RegexBuilder::new(&translated).backtrack_limit(usize::MAX).build().ok().map(Self)
+    }
+
+    /// The patterns of every `patternProperties` in a schema.
+    pub fn of_names(schema: &Value) -> Vec<Self> {
+        let own = schema["patternProperties"].as_object().into_iter().flatten();
+        let inner = schema.as_array().into_iter().flatten();
+        let inner = inner.chain(schema.as_object().into_iter().flat_map(|it| it.values()));
+        own.filter_map(|(it, _)| Self::new(it)).chain(inner.flat_map(Self::of_names)).collect()
+    }
+
+    /// The library matches names by itself, so each is first shown to be within the budget.
+    pub fn try_on_names(&self, value: JsonTextNode<'_>) {
+        for (name, member) in value.as_object().iter().flat_map(Object::members) {
+            self.matches(&name);
+            self.try_on_names(member);
+        }
+        value.as_array().iter().flat_map(Array::elements).for_each(|it| self.try_on_names(it));
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        // Its only other failure is a stack of a million choices.
+        self.0.is_match(&Metered(text)).unwrap_or_else(|_| resume_unwind(Box::new(OverBudget)))
+    }
+}
+
+impl<'i> Keyword<'i, JsonText> for Pattern {
+    fn validate(&self, value: JsonTextNode<'i>) -> Result<(), ValidationError<'i>> {
+        self.is_valid(value).then_some(()).ok_or_else(|| ValidationError::custom(""))
+    }
+
+    fn is_valid(&self, value: JsonTextNode<'i>) -> bool {
+        value.as_string().is_none_or(|text| self.matches(&text))
+    }
+}
+
+struct Metered<'t>(&'t str);
+
+impl Input for Metered<'_> {
+    type Match<'t>
+        = ()
+    where
+        Self: 't;
+
+    fn len(&self) -> usize {
+        charge(0);
+        self.0.len()
+    }
+
+    fn as_bytes(&self) -> &[u8] {
+        // The cap keeps a linear pattern on a long string from reading the clock at every step.
+        charge(self.0.len().min(BYTES_BETWEEN_LOOKS / 64));
+        self.0.as_bytes()
+    }
+
+    fn is_char_boundary(&self, at: usize) -> bool {
+        self.0.is_char_boundary(at)
+    }
+
+    fn is_ascii(&self) -> bool {
+        self.0.is_ascii()
+    }
+
+    fn prev_codepoint_ix(&self, at: usize) -> usize {
+        Input::prev_codepoint_ix(self.0, at)
+    }
+
+    fn make_match(&self, _start: usize, _end: usize) {}
+
+    fn advance_position(&self, at: usize) -> usize {
+        Input::advance_position(self.0, at)
+    }
+}
