@@ -64,6 +64,7 @@ pub mod internal {
         disclosure::{is_loopback, stray_text, unless_it_quotes},
         engine::Settings,
         json_path::JsonPath,
+        model::unpad,
         observe::{Metrics, Observer},
         pipeline::{Pipeline, Prepared, Router, as_replay, check_topic_name},
         ports::{Unresolved, Upkeep},

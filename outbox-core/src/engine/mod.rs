@@ -89,8 +89,8 @@ pub(crate) enum Finding {
 #[derive(Debug)]
 pub(crate) struct PreparedPage {
     pub rows: Vec<Prepared>,
-    /// The last position read, even if that row was left out.
-    pub last: Option<Position>,
+    /// The position and stored event id of the last row read, even if it was left out.
+    pub last: Option<(Position, String)>,
     /// Whether any row was left out because it is in flight.
     pub has_skipped_rows: bool,
     pub more: bool,
@@ -195,9 +195,14 @@ impl Engine {
         !self.window.is_sending() && self.window.next_to_mark().is_none()
     }
 
-    /// Whether the last sweep found no committed row pending.
+    /// Whether the last sweep found nothing to send. Held and locked rows may remain.
     pub fn is_empty(&self) -> bool {
         self.reader.found_nothing && self.is_settled()
+    }
+
+    /// It takes another sweep to count as empty.
+    pub fn look_again(&mut self) {
+        self.reader.found_nothing = false;
     }
 
     pub fn trouble(&self) -> Trouble {

@@ -40,6 +40,8 @@ pub(super) struct Sweep {
     /// Whatever must precede a row up to here already existed when the sweep began.
     top: Option<Position>,
     cursor: Option<Position>,
+    /// The highest row that `skip` or the cursor passes over. Ids recur in a table that is emptied.
+    anchor: Option<(Position, String)>,
     blocked: BlockedLanes,
     hold_aggregates: bool,
     /// The current page, as far as the list has not cleared it yet.
@@ -71,6 +73,7 @@ impl Sweep {
             skip: Arc::new(skip),
             top: None,
             cursor: None,
+            anchor: window.highest_in_flight(),
             blocked,
             hold_aggregates: settings.hold_aggregates,
             unchecked: VecDeque::new(),
@@ -91,6 +94,7 @@ impl Sweep {
             except: except.longest_runs(after, MAX_RUNS_IN_QUERY),
             except_event_types: holds.held_event_types(),
             except_held_aggregates: self.hold_aggregates,
+            anchor: self.anchor.clone(),
             max_rows: settings.batch_rows,
             max_bytes: settings.batch_bytes,
             max_payload_bytes: settings.max_payload_bytes,
@@ -107,8 +111,12 @@ impl Sweep {
     }
 
     pub fn found_page(&mut self, page: PreparedPage, scan: Scan, around: &mut Surroundings<'_>) {
-        self.reached_top = !page.more || page.last.is_none() || page.last >= self.top;
-        let Some(last) = page.last else { return };
+        let last = page.last.as_ref().map(|(position, _)| *position);
+        self.reached_top = !page.more || last.is_none() || last >= self.top;
+        let Some(last) = last else { return };
+        if self.anchor.as_ref().is_none_or(|(highest, _)| *highest < last) {
+            self.anchor = page.last;
+        }
         let before = self.cursor.replace(last);
         self.has_reread |= page.has_skipped_rows;
         self.unchecked = page.rows.into();
@@ -150,6 +158,7 @@ impl Sweep {
         let in_flight = window.in_flight();
         if in_flight.run_count() <= MAX_RUNS_IN_QUERY {
             (self.skip, self.cursor) = (Arc::new(in_flight), None);
+            self.anchor = window.highest_in_flight();
         }
     }
 
@@ -185,7 +194,7 @@ impl Sweep {
         }
         let is_held = held_route.is_some() || around.holds.is_held(record.topic());
         let may_go = !is_held && wait.is_none() && !self.is_blocked(&record);
-        if self.hold_aggregates && record.rejection().is_some() {
+        if self.hold_aggregates && record.can_hold_aggregate() {
             self.blocked.block(EVERY_TOPIC, record.ordering_key());
         }
         if may_go {
@@ -218,11 +227,10 @@ impl Sweep {
             && self.admitted > self.passed_over
     }
 
-    /// Whether the sweep proves that no committed row was pending. A rewound cursor proves nothing:
+    /// Whether the sweep proves that no row was free to go. A rewound cursor proves nothing:
     /// the rows that were sent before it went back are in `skip`.
     pub fn found_nothing(&self, holds: &Holds) -> bool {
-        let saw_everything =
-            self.skip.is_empty() && holds.held_event_types().is_empty() && !self.hold_aggregates;
+        let saw_everything = self.skip.is_empty() && holds.held_event_types().is_empty();
         self.top.is_none() || (self.cursor.is_none() && saw_everything)
     }
 }

@@ -46,6 +46,15 @@ impl Window {
         sent.chain(self.queue.iter().map(|record| record.event().position())).collect()
     }
 
+    /// The position and stored event id of the highest row in flight.
+    pub fn highest_in_flight(&self) -> Option<(Position, String)> {
+        let batches = self.unmarked.iter().map(|batch| &**batch).chain(&self.sending);
+        let sent = batches.flat_map(|batch| &batch.rows).map(|row| (row.position, &*row.event_id));
+        let queued = self.queue.iter().map(Record::event);
+        let all = sent.chain(queued.map(|event| (event.position(), event.stored_event_id())));
+        all.max_by_key(|(position, _)| *position).map(|(position, id)| (position, id.into()))
+    }
+
     /// The aggregates of dead letters that the store may not have recorded yet.
     pub fn dead_aggregates(&mut self, in_flight: &PositionSet) -> impl Iterator<Item = &str> {
         self.dead_aggregates.retain(|position, _| in_flight.contains(*position));
@@ -57,7 +66,7 @@ impl Window {
     }
 
     pub fn enqueue(&mut self, record: Record) {
-        if record.rejection().is_some() {
+        if record.can_hold_aggregate() {
             self.dead_aggregates.insert(record.event().position(), record.ordering_key().into());
         }
         self.queued_bytes += record.size();

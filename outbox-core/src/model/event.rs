@@ -188,7 +188,8 @@ impl fmt::Debug for Event {
     }
 }
 
-pub(crate) fn unpad(text: &str) -> &str {
+/// Text without the blanks and NULs that RPG pads it with.
+pub fn unpad(text: &str) -> &str {
     let is_kept = |byte: &u8| !matches!(byte, b' ' | 0);
     let end = text.as_bytes().iter().rposition(is_kept).map_or(0, |last| last + 1);
     &text[text.as_bytes().iter().position(is_kept).unwrap_or(0)..end]

@@ -76,6 +76,11 @@ impl Record {
         self.event.aggregate_id()
     }
 
+    /// Rows without an aggregate id have nothing in common, so none waits for another.
+    pub(crate) fn can_hold_aggregate(&self) -> bool {
+        self.rejection().is_some() && !self.ordering_key().is_empty()
+    }
+
     /// The key that consumers see. It does not choose the partition.
     pub fn key(&self) -> Option<&[u8]> {
         self.key.clone().map(|span| &self.bytes[span])

@@ -75,6 +75,11 @@ pub struct Query {
     /// Whether to leave out rows that follow an unresolved dead letter of their aggregate.
     #[doc(hidden)]
     pub except_held_aggregates: bool,
+    /// The position and stored event id of a row that the relay has read. If a look after the read
+    /// finds no such row, pending or not, give an empty page with no more to come: the table was
+    /// emptied, and `after` and `except` would pass over new rows. A store whose positions never
+    /// recur can ignore it.
+    pub anchor: Option<(Position, String)>,
     /// At most this many rows.
     pub max_rows: usize,
     /// A read stops once its payloads reach this size.
@@ -92,6 +97,7 @@ impl Query {
             except: Vec::new(),
             except_event_types: Vec::new(),
             except_held_aggregates: false,
+            anchor: None,
             max_rows: 1_000,
             max_bytes: usize::MAX,
             max_payload_bytes: usize::MAX,

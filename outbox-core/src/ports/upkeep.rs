@@ -10,6 +10,9 @@ pub trait Upkeep: Send + Sync + 'static {
     /// Cheap enough to ask every few seconds.
     async fn unresolved(&self) -> Result<Unresolved, Fault>;
 
+    /// How many pending rows wait behind dead letters. It may read the whole backlog.
+    async fn held_rows(&self) -> Result<u64, Fault>;
+
     /// Makes retried rows pending and frees the aggregates of retried and discarded ones. Gives
     /// some of the rows to skip, read within the query's limits.
     ///
@@ -26,6 +29,9 @@ pub trait Upkeep: Send + Sync + 'static {
 pub struct Unresolved {
     /// Dead letters that nobody has retried or discarded.
     pub dead_letters: u64,
-    /// Retries, discards and skips that the owner has yet to carry out.
+    /// Retries, discards and skips that the owner has yet to carry out, and holds that it has yet
+    /// to end because their dead letter's row is gone.
     pub requests: u64,
+    /// Whether rows wait behind dead letters.
+    pub has_held_rows: bool,
 }

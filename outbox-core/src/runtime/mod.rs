@@ -1,6 +1,7 @@
 //! Performs the engine's actions through the ports, for as long as this replica owns the outbox.
 
 mod calls;
+mod leftovers;
 mod ownership;
 mod perform;
 mod replica;
@@ -41,7 +42,7 @@ pub struct Worker {
 pub enum Until {
     /// Never.
     Shutdown,
-    /// Once each outbox has no committed pending row, and each inbox no lag.
+    /// Once each outbox has no row that it could send, and each inbox no lag.
     Empty,
 }
 
@@ -104,11 +105,29 @@ async fn supervise(
                 None => return result,
                 Some(Ok(())) => {}
                 Some(Err(fault)) => {
-                    result = result.and(Err(fault));
-                    replica.stop();
+                    // Rows that one outbox has left are no reason to stop the others.
+                    if fault.scope() != Scope::Row {
+                        replica.stop();
+                    }
+                    result = Err(graver(result.err(), fault));
                 }
             },
         }
+    }
+}
+
+/// The first fault, unless that only tells of rows that were left. Those are all told.
+fn graver(first: Option<Fault>, next: Fault) -> Fault {
+    match first {
+        Some(first) if first.scope() != Scope::Row => first,
+        Some(first) if next.scope() == Scope::Row => {
+            let remedy = match (first.remedy(), next.remedy()) {
+                (all, one) if all.contains(one) => all.to_owned(),
+                (all, one) => format!("{all}; {one}"),
+            };
+            Fault::new(Scope::Row, format!("{}; {}", first.cause(), next.cause()), remedy)
+        }
+        _ => next,
     }
 }
 

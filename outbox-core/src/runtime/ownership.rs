@@ -87,6 +87,9 @@ impl Duty for Worker {
                     ABSTENTION
                 }
                 TermEnd::Settled | TermEnd::Empty => return Ok(()),
+                TermEnd::Stuck(fault) => {
+                    return Err(fault.context(format_args!("outbox {}", self.observer.name())));
+                }
                 TermEnd::Unsettled => return Err(self.unsettled()),
             };
         }

@@ -53,7 +53,7 @@ impl Worker {
     async fn read(self: &Arc<Self>, query: &Query, skip: &PositionSet) -> Result<Finding, Fault> {
         let mut page = self.store.read(query).await?;
         check_order(query, page.events.iter().map(Event::position))?;
-        let last = page.events.last().map(Event::position);
+        let last = page.events.last().map(|it| (it.position(), it.stored_event_id().into()));
         let found = page.events.len();
         page.events.retain(|event| !skip.contains(event.position()));
         let has_skipped_rows = page.events.len() < found;

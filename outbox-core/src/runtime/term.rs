@@ -14,9 +14,9 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Until, Worker, calls::Calls, ownership::Tenure, replica::Replica};
+use super::{Until, Worker, calls::Calls, leftovers::Leftovers, ownership::Tenure, replica::Replica, upkeep::held_aggregates};
 use crate::{
-    Backlog, Marked, Outcome,
+    Backlog, Fault, Marked, Outcome,
     engine::{Engine, Finding, Report, refused_mark},
     observe::Stage,
     ports::Unresolved,
@@ -25,9 +25,11 @@ use crate::{
 /// Within the 30 seconds that Kubernetes allows a pod by default.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum TermEnd {
     Empty,
+    /// Only rows that it can't send remain.
+    Stuck(Fault),
     /// It was asked to end, and everything that was sent is marked.
     Settled,
     /// It was asked to end, and ran out of time.
@@ -64,7 +66,7 @@ impl Worker {
         let (router, scan) = (self.pipeline.router.clone(), self.store.scan());
         let mut engine = Engine::new(self.settings.clone(), router, scan, Instant::now());
         let mut calls = Calls::new(self.settings.send_timeout * 2);
-        let mut drain_by = None;
+        let (mut drain_by, mut locked_since) = (None, None);
         let (mut shown, mut has_read) = (None, false);
         loop {
             let now = Instant::now();
@@ -78,7 +80,15 @@ impl Worker {
                 Some(_) if engine.is_settled() => return TermEnd::Settled,
                 Some(deadline) if now >= deadline => return TermEnd::Unsettled,
                 None if replica.until == Until::Empty && engine.is_empty() => {
-                    return TermEnd::Empty;
+                    match self.leftovers(&mut locked_since).await {
+                        Ok(Leftovers::None) => return TermEnd::Empty,
+                        Ok(Leftovers::Stuck(fault)) => return TermEnd::Stuck(fault),
+                        Ok(Leftovers::Requests) => engine.requests_arrived(),
+                        Ok(Leftovers::Coming) => {}
+                        Err(fault) => self.observer.failed(Stage::Read, &fault),
+                    }
+                    engine.look_again();
+                    continue;
                 }
                 _ => {}
             }
@@ -90,7 +100,7 @@ impl Worker {
             }
             let mut trouble = engine.trouble();
             trouble.stall = trouble.stall.or_else(|| calls.overdue(now));
-            trouble.held_aggregates = self.held_aggregates(*unresolved.borrow());
+            trouble.held_aggregates = held_aggregates(*unresolved.borrow());
             let is_known = shown.is_some() || has_read || trouble.stall.is_some();
             if is_known && shown.as_ref() != Some(&trouble) {
                 self.observer.relaying(&trouble);

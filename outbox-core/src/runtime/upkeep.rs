@@ -18,6 +18,8 @@ use crate::{Fault, Scope, observe::Stage, ports::Unresolved};
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
 const MEASURE_PATIENCE: Duration = Duration::from_secs(3);
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
+pub(super) const MEND_DEAD_LETTERS: &str = "see `outbox-relay dead-letters list`, then correct \
+    each payload in the table and retry it, or discard it";
 
 impl Worker {
     /// Counts the backlog now and then, unless a poll has just shown that there is none.
@@ -63,15 +65,12 @@ impl Worker {
             sleep(PURGE_INTERVAL).await;
         }
     }
+}
 
-    pub(super) fn held_aggregates(&self, unresolved: Unresolved) -> Option<Fault> {
-        let count = unresolved.dead_letters;
-        (self.settings.hold_aggregates && count > 0).then(|| {
-            Fault::new(
-                Scope::Row,
-                format!("open dead letters hold their aggregates' later rows: {count}"),
-                "see `outbox-relay dead-letters list`, then retry or discard them",
-            )
-        })
-    }
+pub(super) fn held_aggregates(unresolved: Unresolved) -> Option<Fault> {
+    let count = unresolved.dead_letters;
+    (unresolved.has_held_rows && count > 0).then(|| {
+        let cause = format!("open dead letters hold their aggregates' later rows: {count}");
+        Fault::new(Scope::Row, cause, MEND_DEAD_LETTERS)
+    })
 }

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
 use outbox_core::internal::Settings;
+use outbox_sql::HoldPolicy;
 use serde::Deserialize;
 
 use super::{check::required, records::RecordSettings};
@@ -41,10 +42,10 @@ pub enum Validation {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum AfterDeadLetter {
-    /// They go on without it.
-    #[default]
+    /// They go on without it, so consumers see a gap in the aggregate's history.
     Continue,
     /// They wait, on every topic, until an operator retries or discards it.
+    #[default]
     HoldAggregate,
 }
 
@@ -73,6 +74,7 @@ pub struct Outbox {
     pub(super) checkpoint_topic: Option<String>,
     pub(super) transforms: Vec<Arc<dyn Transform>>,
     batch_rows: Option<usize>,
+    pub(super) holds: HoldPolicy,
     pub(super) settings: Settings,
 }
 
@@ -99,9 +101,10 @@ impl Outbox {
             checkpoint_topic: None,
             transforms: Vec::new(),
             batch_rows: None,
+            holds: HoldPolicy::ByDefault,
             settings: Settings {
                 exactly_once: false,
-                hold_aggregates: false,
+                hold_aggregates: true,
                 retention: None,
                 batch_rows: BATCH_ROWS,
                 batch_bytes: 4 << 20,
@@ -139,7 +142,7 @@ impl Outbox {
 
     /// This outbox's table in a database, for creating it or appending to it.
     pub fn table_in(&self, database: &Database) -> Result<OutboxTable, Fault> {
-        let table = OutboxTable::new(database, required("table", &self.table)?)?;
+        let table = OutboxTable::new(database, required("table", &self.table)?)?.with_holds(self.holds);
         let table = self.state_library.iter().try_fold(table, |t, name| t.state_library(name))?;
         let table = self.ccsid.into_iter().try_fold(table, OutboxTable::ccsid)?;
         let table = self.records.columns().try_fold(table, OutboxTable::further_column)?;
@@ -147,8 +150,9 @@ impl Outbox {
     }
 
     /// A store in place of a table. Unless it is given a [`lease`](Self::lease) too, only one
-    /// relay may run on it.
+    /// relay may run on it. It keeps no dead letters to retry, so it holds no aggregates.
     pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.settings.hold_aggregates = self.holds == HoldPolicy::Chosen;
         self.store = Some(store);
         self
     }
@@ -204,6 +208,7 @@ impl Outbox {
     /// What a dead letter means for the later events of its aggregate. Holding them needs a table.
     pub fn after_dead_letter(mut self, policy: AfterDeadLetter) -> Self {
         self.settings.hold_aggregates = policy == AfterDeadLetter::HoldAggregate;
+        self.holds = if self.settings.hold_aggregates { HoldPolicy::Chosen } else { HoldPolicy::Off };
         self
     }
 

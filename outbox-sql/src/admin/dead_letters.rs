@@ -123,7 +123,7 @@ impl Admin {
             Resolution::Discard => table.change_state(ids, "open", "discarded", false),
             Resolution::Retry => table
                 .change_state(ids, "open", "retrying", false)
-                .push(format_args!(" AND {}", table.has_row("IS NOT NULL"))),
+                .push(format_args!(" AND {}", table.has_row(Some("IS NOT NULL")))),
         };
         Ok(table.reader.execute(request).await? as u64)
     }
@@ -132,10 +132,10 @@ impl Admin {
     pub async fn first_pending(&self, from: i64, to: i64) -> Result<Option<PendingRow>, Fault> {
         let layout = &self.table.layout;
         let Columns { id, event_type, aggregate_id, processed_at, .. } = &layout.columns;
-        let syntax = layout.syntax();
+        let (syntax, marker) = (layout.syntax(), layout.syntax().id_marker());
         let select = Sql::new(format!(
-            "SELECT {id}, {}, {} FROM {} WHERE {processed_at} IS NULL AND {id} BETWEEN ? AND ? \
-             ORDER BY {id}{}{}",
+            "SELECT {id}, {}, {} FROM {} WHERE {processed_at} IS NULL \
+             AND {id} BETWEEN {marker} AND {marker} ORDER BY {id}{}{}",
             syntax.text(event_type),
             syntax.text(aggregate_id),
             layout.outbox,

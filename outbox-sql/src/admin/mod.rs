@@ -29,6 +29,7 @@ impl Admin {
     /// Fails, with the remedy, unless the table and the relay's own tables are there.
     pub async fn open(table: OutboxTable) -> Result<Self, Fault> {
         Survey::of(&table.layout, &table.reader).await?.require_tables(&table.layout)?;
+        table.find_untagged_keys(&table.reader).await?;
         Ok(Self { table })
     }
 

@@ -6,8 +6,8 @@ use super::Admin;
 use crate::{
     dialect::Sees,
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
-    store::{KEY, MAX_STATUS_BYTES},
+    layout::Side,
+    store::{COUNTED_HELD_ROWS, KEY, MAX_STATUS_BYTES},
 };
 
 /// The replica whose lease has not run out.
@@ -21,7 +21,7 @@ pub struct Owner {
 
 impl Admin {
     /// Held rows are counted up to this many.
-    pub const COUNTED_HELD_ROWS: usize = 100_000;
+    pub const COUNTED_HELD_ROWS: usize = COUNTED_HELD_ROWS;
 
     /// The owner, if there is one.
     pub async fn owner(&self) -> Result<Option<Owner>, Fault> {
@@ -52,15 +52,6 @@ impl Admin {
 
     /// Pending rows that follow an unresolved dead letter of their aggregate.
     pub async fn held_rows(&self) -> Result<u64, Fault> {
-        let (layout, syntax) = (&self.table.layout, self.table.layout.syntax());
-        let Columns { id, processed_at, .. } = &layout.columns;
-        let count = Sql::new(format!(
-            "SELECT COUNT(*) FROM (SELECT {id} FROM {} E WHERE {processed_at} IS NULL AND ",
-            layout.outbox
-        ))
-        .append(self.table.is_held())
-        .push(format_args!("{}) H", syntax.limit(Self::COUNTED_HELD_ROWS)))
-        .push(syntax.isolation(Sees::Everything));
-        Ok(self.table.reader.query_value(count, Fetch::Integer).await?.count())
+        self.table.count_held_rows().await
     }
 }

@@ -66,7 +66,7 @@ impl Admin {
         let mut sql = Sql::new(format!(" FROM {} WHERE {processed_at} {processed}", layout.outbox));
         for (test, bound) in [(">=", window.from_id), ("<=", window.to_id)] {
             if let Some(bound) = bound {
-                sql = sql.push(format_args!(" AND {id} {test} ?")).bind(bound);
+                sql = sql.push(format_args!(" AND {id} {test} {}", syntax.id_marker())).bind(bound);
             }
         }
         let time = created_at.as_ref().unwrap_or(processed_at);
@@ -80,7 +80,8 @@ impl Admin {
             [(event_type, &window.event_types), (aggregate_id, &window.aggregates)]
         {
             if !names.is_empty() {
-                let like = format!("TRIM({}) LIKE ?", syntax.text(column));
+                let name = syntax.text(&self.table.tagged("", column));
+                let like = format!("TRIM({name}) LIKE {}", syntax.pattern_marker());
                 sql = sql.push(format_args!(" AND ({})", vec![like; names.len()].join(" OR ")));
                 // On PostgreSQL a backslash would start an escape.
                 let patterns = names.iter().map(|name| name.replace('\\', "_") + "%");

@@ -203,6 +203,18 @@ impl Syntax for Db2i {
         }
     }
 
+    fn id_marker(&self) -> &'static str {
+        "CAST(? AS BIGINT)"
+    }
+
+    fn pattern_marker(&self) -> &'static str {
+        "CAST(? AS VARCHAR(1024) CCSID 1208)"
+    }
+
+    fn unpadded(&self, expression: &str) -> String {
+        format!("TRIM(REPLACE({expression}, {}, ' '))", self.varchar("UX'0000'", 1))
+    }
+
     fn no_table(&self) -> &'static str {
         " FROM SYSIBM.SYSDUMMY1"
     }

@@ -75,6 +75,14 @@ impl Syntax for MariaDb {
         format!("LEFT({expression}, {length})")
     }
 
+    fn unpadded(&self, expression: &str) -> String {
+        format!("TRIM(REPLACE({expression}, CHAR(0 USING utf8mb4), ' '))")
+    }
+
+    fn concat(&self, first: &str, second: &str) -> String {
+        format!("CONCAT({first}, {second})")
+    }
+
     fn payload_length(&self, expression: &str) -> String {
         format!("OCTET_LENGTH({expression})")
     }

@@ -169,6 +169,25 @@ pub(crate) trait Syntax: Sync {
         expression.into()
     }
 
+    /// A marker for an id. Db2 would give a bare one the column's type, which can be too narrow.
+    fn id_marker(&self) -> &'static str {
+        "?"
+    }
+
+    /// A marker for the pattern of a `LIKE`.
+    fn pattern_marker(&self) -> &'static str {
+        "?"
+    }
+
+    /// Text without the blanks and NULs that RPG pads it with.
+    fn unpadded(&self, expression: &str) -> String {
+        format!("TRIM({expression})")
+    }
+
+    fn concat(&self, first: &str, second: &str) -> String {
+        format!("{first} || {second}")
+    }
+
     /// The end of a query.
     fn isolation(&self, _sees: Sees) -> &'static str {
         ""

@@ -5,6 +5,7 @@ use crate::{
     connection::ConnectionString,
     driver::{Diagnostic, Fetch, Sql},
     layout::{Columns, TableName, catalog_name},
+    store::MAX_KEY_BYTES,
 };
 
 const SQLITE_BUSY: i32 = 5;
@@ -74,6 +75,11 @@ impl Syntax for Sqlite {
 
     fn text(&self, expression: &str) -> String {
         format!("CAST({expression} AS TEXT)")
+    }
+
+    /// `substr` ends at a NUL, as the driver does.
+    fn unpadded(&self, expression: &str) -> String {
+        format!("TRIM(substr({expression}, 1, {MAX_KEY_BYTES}))")
     }
 
     fn payload_length(&self, expression: &str) -> String {

@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 
 use outbox_core::{Batch, BatchRow, Fault};
 
-use super::{IDS_PER_STATEMENT, MAX_KEY_BYTES, OutboxTable};
+use super::{IDS_PER_STATEMENT, MAX_KEY_BYTES, OutboxTable, holds::HOLDS_NOTHING};
 use crate::{
     connection::Connection,
     driver::Sql,
-    layout::{Columns, Side},
+    layout::Side,
 };
 
 /// Topic, reason and detail. Rows that share them are recorded in one statement.
@@ -77,7 +77,8 @@ impl OutboxTable {
         .list(ids.iter().copied())
     }
 
-    /// The row was a dead letter before, or its id has come round again.
+    /// The row was a dead letter before, or its id has come round again. A dead letter that held
+    /// nothing holds nothing after a failed retry either.
     pub(crate) fn update_known(
         &self,
         (topic, reason, detail): Verdict<'_>,
@@ -90,8 +91,9 @@ impl OutboxTable {
             .copied_keys()
             .map(|key| format!("(SELECT {key} FROM {outbox} E WHERE E.{id} = D.OUTBOX_ID)"));
         Sql::new(format!(
-            "UPDATE {dead} AS D SET EVENT_ID = {event_id}, EVENT_TYPE = {event_type}, \
-             AGGREGATE_ID = {aggregate_id}, TOPIC = ?, REASON = ?, DETAIL = ?, STATE = '{state}', \
+            "UPDATE {dead} AS D SET AGGREGATE_ID = CASE WHEN {HOLDS_NOTHING} \
+             AND D.EVENT_ID = {event_id} THEN D.AGGREGATE_ID ELSE {aggregate_id} END, \
+             EVENT_ID = {event_id}, EVENT_TYPE = {event_type}, TOPIC = ?, REASON = ?, DETAIL = ?, STATE = '{state}', \
              RESOLVED = 0, DEAD_AT = {now} WHERE D.OUTBOX = ? AND D.OUTBOX_ID IN "
         ))
         .bind(topic)
@@ -99,13 +101,6 @@ impl OutboxTable {
         .bind(detail)
         .bind(&*self.layout.key())
         .list(ids.iter().copied())
-    }
-
-    fn copied_keys(&self) -> [String; 3] {
-        let Columns { event_id, event_type, aggregate_id, .. } = &self.layout.columns;
-        let [event_id, event_type, aggregate_id] = [event_id, event_type, aggregate_id]
-            .map(|column| self.layout.syntax().varchar(&format!("E.{column}"), MAX_KEY_BYTES));
-        [event_id, format!("TRIM({event_type})"), format!("TRIM({aggregate_id})")]
     }
 
     /// A condition that outbox row `E` is the one that dead letter `D` is about. Ids can recur.
@@ -125,25 +120,11 @@ impl OutboxTable {
         ))
     }
 
-    /// A condition that dead letter `D` has a row whose `PROCESSED_AT` passes this test.
-    pub(crate) fn has_row(&self, processed: &str) -> String {
+    /// A condition that dead letter `D` has its row, whose `PROCESSED_AT` passes any such test.
+    pub(crate) fn has_row(&self, processed: Option<&str>) -> String {
         let (outbox, processed_at) = (&self.layout.outbox, &self.layout.columns.processed_at);
-        let is_its_row = self.is_its_row();
-        self.layout.syntax().exists_for_row(&format!(
-            "SELECT 1 FROM {outbox} E WHERE {is_its_row} AND E.{processed_at} {processed}"
-        ))
-    }
-
-    /// A condition that outbox row `E` follows an unresolved dead letter of its aggregate.
-    pub(crate) fn is_held(&self) -> Sql {
-        let (id, [.., aggregate_id]) = (&self.layout.columns.id, self.copied_keys());
-        let (syntax, dead) = (self.layout.syntax(), self.layout.side(Side::DeadLetters));
-        let select = format!(
-            "SELECT 1 FROM {dead} D WHERE {} = ? AND D.RESOLVED = 0 AND {} = {aggregate_id} AND {}",
-            syntax.as_indexed("D.OUTBOX"),
-            syntax.as_indexed("D.AGGREGATE_ID"),
-            syntax.check_only(&format!("D.OUTBOX_ID < E.{id}"))
-        );
-        Sql::new(syntax.exists_for_row(&select)).bind(&*self.layout.key())
+        let test = processed.map(|it| format!(" AND E.{processed_at} {it}")).unwrap_or_default();
+        let select = format!("SELECT 1 FROM {outbox} E WHERE {}{test}", self.is_its_row());
+        self.layout.syntax().exists_for_row(&select)
     }
 }

@@ -3,6 +3,8 @@
 mod backlog;
 pub(crate) mod clock;
 mod dead_letters;
+mod holds;
+mod keys;
 mod lease;
 mod mark;
 mod payloads;
@@ -14,11 +16,14 @@ mod undone;
 
 use std::{
     fmt,
-    sync::atomic::{AtomicBool, AtomicUsize},
+    sync::{OnceLock, atomic::{AtomicBool, AtomicUsize}},
     time::Duration,
 };
 
 use clock::Clock;
+pub use holds::HoldPolicy;
+use holds::Holding;
+pub(crate) use holds::COUNTED_HELD_ROWS;
 use outbox_core::{
     Backlog, Batch, BatchId, Claim, Event, Fault, Lease, Marked, Page, Pending, Position, Query,
     Scan, Standing, Store, async_trait,
@@ -35,7 +40,7 @@ use crate::{
 };
 
 /// Longer ids and types make a row unreadable.
-const MAX_KEY_BYTES: usize = 512;
+pub(crate) const MAX_KEY_BYTES: usize = 512;
 pub(crate) const MAX_STATUS_BYTES: usize = 8_000;
 pub(crate) const KEY: Fetch = Fetch::Text(MAX_KEY_BYTES);
 /// The most ids in one `IN` list.
@@ -55,6 +60,9 @@ pub struct OutboxTable {
     purger: Connection,
     pub(crate) clock: Clock,
     suspects: Suspects,
+    holding: Holding,
+    /// The key columns that have CCSID 65535, once the catalog has been read.
+    untagged_keys: OnceLock<Vec<String>>,
     /// Cleared for a table that the dialect's chained updates don't work on.
     may_chain_updates: AtomicBool,
     /// How many rows to ask for, so that a page of large payloads is not read only to be cut.
@@ -79,6 +87,8 @@ impl OutboxTable {
             layout,
             clock: Clock::new(database.resolve_time_zone()?),
             suspects: Suspects::default(),
+            holding: Holding::default(),
+            untagged_keys: OnceLock::new(),
             may_chain_updates: AtomicBool::new(true),
             page_rows: AtomicUsize::new(read::FIRST_PAGE_ROWS),
         })
@@ -120,6 +130,13 @@ impl OutboxTable {
         self
     }
 
+    /// Says whether dead letters hold their aggregates.
+    #[doc(hidden)]
+    pub fn with_holds(mut self, policy: HoldPolicy) -> Self {
+        self.holding.policy = policy;
+        self
+    }
+
     /// The statement that appends an event to this table.
     pub fn insert<'a>(&self, event: NewEvent<'a>) -> Insert<'a> {
         Insert::new(&self.layout, event)
@@ -152,6 +169,7 @@ impl Store for OutboxTable {
         let survey = Survey::of(&self.layout, &connection).await?;
         survey.require_tables(&self.layout)?;
         crate::inspect::require_safety(&self.layout, &connection).await?;
+        self.find_untagged_keys(&connection).await?;
         if survey.lacks_index {
             tracing::warn!(
                 "{self} has no index over its pending rows, so each poll reads the whole table. \
@@ -186,7 +204,12 @@ impl Store for OutboxTable {
     }
 
     async fn mark(&self, batch: &Batch) -> Result<Marked, Fault> {
-        self.mark_batch(batch).await
+        self.holding.before_mark(batch);
+        let marked = self.mark_batch(batch).await?;
+        if marked == Marked::Applied {
+            self.notice_if_nothing_holds().await;
+        }
+        Ok(marked)
     }
 
     async fn backlog(&self) -> Result<Option<Backlog>, Fault> {
@@ -220,6 +243,10 @@ impl Lease for OutboxTable {
 impl Upkeep for OutboxTable {
     async fn unresolved(&self) -> Result<Unresolved, Fault> {
         self.count_unresolved().await
+    }
+
+    async fn held_rows(&self) -> Result<u64, Fault> {
+        self.count_held_rows().await
     }
 
     async fn grant_requests(&self, limits: &Query) -> Result<Vec<Event>, Fault> {

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use outbox_core::{Event, Fault, Position, Reason, Rejection, Scope};
+use outbox_core::{Event, Fault, Position, Reason, Rejection, Scope, internal::unpad};
 
-use super::{IDS_PER_STATEMENT, OutboxTable, read::position};
+use super::{IDS_PER_STATEMENT, KEY, OutboxTable, read::{position, text_or_empty}};
 use crate::{
     dialect::Sees,
     driver::{Fetch, Sql, Value},
@@ -120,24 +120,29 @@ impl OutboxTable {
         let is_wanted = |row: &Row| matches!(row.payload, Payload::Apart(bytes) if bytes <= up_to);
         let ids: Vec<_> =
             rows.iter().filter(|row| is_wanted(row)).map(|row| row.event.position()).collect();
+        let event_id = self.layout.syntax().text(&self.layout.columns.event_id);
+        let columns = &format!("{event_id}, {length_and_payload}");
         let mut fetched = HashMap::new();
         for ids in ids.chunks(IDS_PER_STATEMENT) {
             let select = match among {
-                Among::Pending => self.select_by_id(length_and_payload, ids, Sees::Committed),
+                Among::Pending => self.select_by_id(columns, ids, Sees::Committed),
                 Among::Processed => {
-                    self.select_among("IS NOT NULL", length_and_payload, ids, Sees::Everything)
+                    self.select_among("IS NOT NULL", columns, ids, Sees::Everything)
                 }
             };
-            for [id, length, text] in
-                self.reader.query(select, [Fetch::Integer, Fetch::Integer, fetch]).await?
+            for [id, event_id, length, text] in
+                self.reader.query(select, [Fetch::Integer, KEY, Fetch::Integer, fetch]).await?
             {
-                fetched.insert(position(&id)?, Payload::of(&length, text, usize::MAX));
+                let payload = Payload::of(&length, text, usize::MAX);
+                fetched.insert(position(&id)?, (text_or_empty(event_id), payload));
             }
         }
         let mut is_intact = true;
         rows.retain_mut(|row| {
             if is_wanted(row) {
-                let Some(payload) = fetched.remove(&row.event.position()) else {
+                // In a table that was emptied meanwhile, the id is another event's.
+                let is_same = |(id, _): &(String, _)| unpad(id) == row.event.event_id();
+                let Some((_, payload)) = fetched.remove(&row.event.position()).filter(is_same) else {
                     is_intact = false;
                     return false;
                 };

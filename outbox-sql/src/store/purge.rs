@@ -70,8 +70,9 @@ impl<'a> Purge<'a> {
         let select = Sql::new(format!(
             "SELECT {id}, CASE WHEN {processed_at} IS NULL THEN {PENDING} \
              WHEN {processed_at} < {cutoff} THEN {OLD} ELSE {RECENT} END \
-             FROM {} WHERE {id} > ? ORDER BY {id}{}{}",
+             FROM {} WHERE {id} > {} ORDER BY {id}{}{}",
             layout.outbox,
+            layout.syntax().id_marker(),
             layout.syntax().limit(IDS_PER_STATEMENT),
             layout.syntax().isolation(Sees::Everything)
         ));

@@ -123,12 +123,30 @@ impl OutboxTable {
         if rows.len() < found || found == limit {
             self.page_rows.store(next_limit(rows.len(), bytes, query), Ordering::Relaxed);
         }
-        if query.except_held_aggregates && self.layout.syntax().scan() == Scan::SkipLocked {
+        if self.leaves_out_held(query) && self.layout.syntax().scan() == Scan::SkipLocked {
             self.drop_held(&mut rows).await?;
         }
         let events = self.with_payloads(rows, Among::Pending).await?;
+        if !events.is_empty() && !self.has_anchor(query).await? {
+            return Ok(Page::new(Vec::new(), false));
+        }
         let more = found == limit || events.len() < found;
         Ok(Page::new(events, more))
+    }
+
+    async fn has_anchor(&self, query: &Query) -> Result<bool, Fault> {
+        let Some((position, known)) = &query.anchor else { return Ok(true) };
+        let (syntax, table) = (self.layout.syntax(), &self.layout.outbox);
+        let Columns { id, event_id, .. } = &self.layout.columns;
+        let select = Sql::new(format!("SELECT {} FROM {table} WHERE {id} = ?", syntax.text(event_id)))
+            .bind(position.row_id())
+            .push(syntax.isolation(Sees::Everything));
+        let row = self.reader.query(select, [KEY]).await?.pop();
+        Ok(row.is_some_and(|[stored]| text_or_empty(stored) == *known))
+    }
+
+    fn leaves_out_held(&self, query: &Query) -> bool {
+        query.except_held_aggregates && self.holding.may_hold()
     }
 
     /// A read that skips locked rows also skips a dead letter that an operator is changing.
@@ -178,11 +196,12 @@ impl OutboxTable {
         while let Some((start, _)) = runs.pop_if(|(_, end)| *end >= last) {
             last = last.min(start.saturating_sub(1));
         }
+        let marker = self.layout.syntax().id_marker();
         let mut sql = Sql::new(format!(" FROM {table} E WHERE {processed_at} IS NULL"))
-            .push(format_args!(" AND {id} <= ?"))
+            .push(format_args!(" AND {id} <= {marker}"))
             .bind(last);
         if let Some(first) = first {
-            sql = sql.push(format_args!(" AND {id} >= ?")).bind(first);
+            sql = sql.push(format_args!(" AND {id} >= {marker}")).bind(first);
         }
         for (start, end) in runs {
             sql = sql.push(format_args!(" AND {id} NOT BETWEEN ? AND ?")).bind(start).bind(end);
@@ -190,13 +209,13 @@ impl OutboxTable {
         let types = query.except_event_types.iter().map(String::as_str);
         let types: Vec<_> = types.filter(|name| survives_round_trip(name)).collect();
         if !types.is_empty() {
-            let text = self.layout.syntax().text(event_type);
+            let text = self.layout.syntax().text(&self.tagged("", event_type));
             sql = sql
                 .push(format_args!(" AND ({event_type} IS NULL OR {text} NOT IN "))
                 .list(types)
                 .push(")");
         }
-        if query.except_held_aggregates {
+        if self.leaves_out_held(query) {
             sql = sql.push(" AND NOT ").append(self.is_held());
         }
         sql

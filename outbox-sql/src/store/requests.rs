@@ -7,6 +7,7 @@ use outbox_core::{Event, Fault, Position, Query, internal::Unresolved};
 
 use super::{IDS_PER_STATEMENT, OutboxTable};
 use crate::{
+    connection::Connection,
     dialect::Sees,
     driver::{Fetch, Sql},
     layout::{Columns, Side},
@@ -17,25 +18,35 @@ const SKIPS_AT_ONCE: usize = 128;
 
 impl OutboxTable {
     pub(crate) async fn count_unresolved(&self) -> Result<Unresolved, Fault> {
+        let [all, open] = self.count_dead_letters(&self.reader).await?;
+        let has_held_rows = open > 0 && self.has_held_rows().await?;
+        let orphans = if has_held_rows { self.count_orphans().await? } else { 0 };
+        let requests = all.saturating_sub(open) + orphans;
+        Ok(Unresolved { dead_letters: open, requests, has_held_rows })
+    }
+
+    /// Those that are unresolved, and those of them that are open.
+    pub(super) async fn count_dead_letters(&self, connection: &Connection) -> Result<[u64; 2], Fault> {
         let count = Sql::new("SELECT COUNT(*), COUNT(CASE WHEN D.STATE = 'open' THEN 1 END) FROM ")
             .push(self.layout.side(Side::DeadLetters))
             .push(format_args!(" D WHERE {} = ?", self.layout.syntax().as_indexed("D.OUTBOX")))
             .push(" AND D.RESOLVED = 0")
             .bind(&*self.layout.key())
             .push(self.layout.syntax().isolation(Sees::Everything));
-        let counts = self.reader.query(count, [Fetch::Integer; 2]).await?;
-        let [all, open] = counts.first().map_or([0; 2], |row| row.each_ref().map(|n| n.count()));
-        Ok(Unresolved { dead_letters: open, requests: all.saturating_sub(open) })
+        let counts = connection.query(count, [Fetch::Integer; 2]).await?;
+        Ok(counts.first().map_or([0; 2], |row| row.each_ref().map(|n| n.count())))
     }
 
     pub(super) async fn grant(&self, limits: &Query) -> Result<Vec<Event>, Fault> {
-        if self.count_unresolved().await?.requests == 0 {
+        let [unresolved, open] = self.count_dead_letters(&self.marker).await?;
+        self.review_holds(unresolved > 0).await?;
+        if unresolved == open {
             return Ok(Vec::new());
         }
         let mut ids = self.requested("retrying", None).await?;
         while let Some(&last) = ids.last() {
             self.make_pending(&ids).await?;
-            let is_pending = format!(" AND {}", self.has_row("IS NULL"));
+            let is_pending = format!(" AND {}", self.has_row(Some("IS NULL")));
             let retried = self.change_state(&ids, "retrying", "retried", true).push(is_pending);
             if self.marker.execute(retried).await? < ids.len() {
                 self.marker.execute(self.change_state(&ids, "retrying", "open", false)).await?;
@@ -53,7 +64,7 @@ impl OutboxTable {
     async fn rows_to_skip(&self, limits: &Query) -> Result<Vec<Event>, Fault> {
         let (mut events, mut bytes) = (Vec::new(), 0);
         for id in self.requested("skipping", None).await?.into_iter().take(SKIPS_AT_ONCE) {
-            let has_gone = format!(" AND NOT {}", self.has_row("IS NULL"));
+            let has_gone = format!(" AND NOT {}", self.has_row(Some("IS NULL")));
             let too_late = self.change_state(&[id], "skipping", "withdrawn", true).push(has_gone);
             if bytes >= limits.max_bytes || self.marker.execute(too_late).await? > 0 {
                 continue;

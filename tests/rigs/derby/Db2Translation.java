@@ -16,6 +16,7 @@ final class Db2Translation {
             clause("WAIT FOR OUTCOME\\b"),
             clause("OPTIMIZE FOR \\d+ ROWS?\\b"),
             clause("CCSID \\d+"),
+            clause("FOR SBCS DATA\\b"),
             clause("ALLOCATE\\s*\\(\\d+\\)"),
             clause("VOLATILE\\b"),
             clause("\\(NO CYCLE ORDER\\)"),
@@ -27,6 +28,10 @@ final class Db2Translation {
 
     /** Derby's own lengths count characters. */
     private static final Pattern OCTET_LENGTH = clause("OCTET_LENGTH(?=\\s*\\()");
+
+    /** Derby has neither. The only graphic literal in use is a NUL. */
+    private static final Pattern REPLACE = clause("REPLACE(?=\\()");
+    private static final Pattern NUL = clause("UX'{6}");
 
     private static final Pattern SHIFTED_NOW =
             clause("CURRENT TIMESTAMP( - CURRENT TIMEZONE)?(?: ([+-]) (\\d+) SECONDS?\\b)?");
@@ -59,6 +64,8 @@ final class Db2Translation {
             sql = SqlText.replace(sql, TRAILING_WITH_CS, match -> "");
         }
         sql = SqlText.replace(sql, OCTET_LENGTH, match -> "BRIDGE.UTF8_LENGTH");
+        sql = SqlText.replace(sql, REPLACE, match -> "BRIDGE.SUBSTITUTE");
+        sql = SqlText.replace(sql, NUL, match -> "'\0'");
         sql = SqlText.replace(sql, NATIONAL_TYPE, match -> match.group(1));
         sql = SqlText.replace(sql, CLIENT_CALL, match -> "BRIDGE.");
         sql = SqlText.replace(

@@ -18,6 +18,10 @@ public final class StandIns {
             LANGUAGE JAVA PARAMETER STYLE JAVA NO SQL RETURNS NULL ON NULL INPUT
             EXTERNAL NAME 'bridge.StandIns.utf8Length'""",
             """
+            CREATE FUNCTION BRIDGE.SUBSTITUTE(TEXT VARCHAR(512), PART VARCHAR(512), OTHER VARCHAR(512))
+            RETURNS VARCHAR(512) LANGUAGE JAVA PARAMETER STYLE JAVA DETERMINISTIC NO SQL
+            RETURNS NULL ON NULL INPUT EXTERNAL NAME 'bridge.StandIns.substitute'""",
+            """
             CREATE FUNCTION BRIDGE.KEY_POSITION(KEYS VARCHAR(1000), COLUMN_NUMBER INTEGER)
             RETURNS INTEGER LANGUAGE JAVA PARAMETER STYLE JAVA NO SQL RETURNS NULL ON NULL INPUT
             EXTERNAL NAME 'bridge.StandIns.keyPosition'""",
@@ -115,6 +119,10 @@ public final class StandIns {
         int length = (int) text.length();
         // Derby refuses any substring of an empty CLOB.
         return length == 0 ? 0 : text.getSubString(1, length).getBytes(UTF_8).length;
+    }
+
+    public static String substitute(String text, String part, String other) {
+        return text.replace(part, other);
     }
 
     /** The column's place, from 1, in a descriptor such as "BTREE (8, 1 DESC)"; 0 if absent. */

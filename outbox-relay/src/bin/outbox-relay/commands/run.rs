@@ -17,7 +17,7 @@ use crate::{
   outbox-relay --config relay.toml run
   outbox-relay run --until-empty")]
 pub struct Run {
-    /// End once no committed row is pending and no inbox lags, and print a summary
+    /// End once nothing is left to send and no inbox lags; the status is 1 if held or locked rows remain
     #[arg(long)]
     until_empty: bool,
 }
@@ -42,8 +42,11 @@ impl Run {
             return relay.run(signals.until_stop(&database)).await;
         }
         let started_at = Instant::now();
-        relay.run_until_empty(signals.until_stop(&database)).await?;
-        print(summary(&monitor.status(), started_at.elapsed()))?;
+        let outcome = relay.run_until_empty(signals.until_stop(&database)).await;
+        if outcome.as_ref().err().is_none_or(|fault| fault.scope() == Scope::Row) {
+            print(summary(&monitor.status(), started_at.elapsed()))?;
+        }
+        outcome?;
         if signals.has_stopped() {
             let cause = "a signal stopped the relay, so rows may still be pending";
             return Err(Fault::new(Scope::Process, cause, "run it again"));

@@ -53,8 +53,8 @@ impl Skip {
             if self.dry_run {
                 return format!("{table}\nWould skip {rows}.");
             }
-            let hold = match section.after_dead_letter {
-                Some(AfterDeadLetter::HoldAggregate) => {
+            let hold = match section.after_dead_letter.unwrap_or_default() {
+                AfterDeadLetter::HoldAggregate => {
                     "\nIts aggregate then waits for `outbox-relay dead-letters discard`."
                 }
                 _ => "",

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use clap::Args;
 use jiff::SignedDuration;
 use outbox_relay::{
-    AfterDeadLetter, Database, Fault,
+    Database, Fault,
     ops::lag::{self, Lag},
 };
 use outbox_sql::admin::{Admin, PendingRow, Selection};
@@ -51,7 +51,7 @@ struct Report {
     backlog_rows: Option<u64>,
     backlog_age_seconds: Option<f64>,
     first_pending: Option<PendingRow>,
-    /// Pending rows behind dead letters, under `hold-aggregate`.
+    /// Pending rows behind dead letters.
     held_rows: u64,
     open_dead_letters: u64,
     dead_letters_by_reason: BTreeMap<String, u64>,
@@ -140,7 +140,6 @@ impl Report {
     async fn read(section: &OutboxSection, admin: &Admin) -> Result<Self, Fault> {
         let (owner, told) = admin.owner().await?.map(|owner| (owner.name, owner.status)).unzip();
         let (backlog, unresolved) = (admin.backlog().await?, admin.unresolved().await?);
-        let holds = section.after_dead_letter == Some(AfterDeadLetter::HoldAggregate);
         let by_reason = admin.count_dead_letters(&Selection::default()).await?;
         Ok(Self {
             name: section.name.clone(),
@@ -149,7 +148,7 @@ impl Report {
             backlog_rows: backlog.map(|backlog| backlog.rows),
             backlog_age_seconds: backlog.and_then(|it| it.oldest_age).map(|age| age.as_secs_f64()),
             first_pending: admin.first_pending(i64::MIN, i64::MAX).await?,
-            held_rows: if holds { admin.held_rows().await? } else { 0 },
+            held_rows: admin.held_rows().await?,
             open_dead_letters: by_reason.iter().map(|(_, count)| count).sum(),
             dead_letters_by_reason: by_reason.into_iter().collect(),
             open_requests: unresolved.requests,
