@@ -33,7 +33,7 @@ pub use model::{
 pub use observe::{HeldTopic, Monitor, OutboxStatus, State, Status};
 pub use pipeline::{Key, UnknownSchema};
 pub use ports::{
-    Backlog, Claim, Lease, Marked, Outcome, Page, Pending, Publisher, Query, Scan, Shipment,
+    Backlog, Claim, Lease, Marked, Outcome, Page, Pending, Publisher, Query, RecordForm, Scan, Shipment,
     Standing, Store, Transform,
 };
 pub use protect::{Keyring, Protect};
@@ -67,7 +67,7 @@ pub mod internal {
         model::unpad,
         observe::{Metrics, Observer},
         pipeline::{Pipeline, Prepared, Router, as_replay, check_topic_name},
-        ports::{Unresolved, Upkeep},
+        ports::{Presence, Profile, Roster, Sighting, Unresolved, Upkeep},
         quiet::find_time_zone,
         runtime::{Duty, Replica, Until, Worker, host_name, run},
         schema::{Compatibility, Registered, RegistryClient, SchemaStanding, Schemas, StoredSchema},

@@ -43,7 +43,7 @@ pub use kafka::{Kafka, OAuthToken};
 pub use outbox_core::{
     Backlog, Batch, BatchId, BatchRow, Claim, DeadLetter, Decision, Event, Fault, Format,
     HeldTopic, InboxStatus, Key, Keyring, Lease, Marked, Monitor, OutboxStatus, Outcome, Page,
-    Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record, Rejection, Scan,
+    Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record, RecordForm, Rejection, Scan,
     Scope, Secret, Shipment, Standing, State, Status, StoppedPartition, Store, Subjects,
     Traceparent, Transform, UnknownSchema, async_trait,
 };

@@ -27,7 +27,7 @@ impl Relay {
     /// seconds, and frees its leases.
     ///
     /// An outage is not an error: rows wait, and the [`Monitor`] says why. This fails only if a
-    /// table is wrong at start-up, or if the last marks could not be made in time.
+    /// table or a topic is wrong at start-up, or if the last marks could not be made in time.
     /// Dropping the future loses nothing, but can repeat events.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Fault> {
         internal::run(
@@ -40,7 +40,10 @@ impl Relay {
 
     /// Like [`Relay::run`], but also ends once no outbox has a committed row pending, and no
     /// inbox a record on the partitions that it is given.
-    /// It waits for rows that are held, and for the lease of an outbox that another relay owns.
+    /// It waits for a topic that fails, and for the lease of an outbox that another relay owns.
+    ///
+    /// If only rows behind dead letters remain, or rows that another job keeps locked for 30
+    /// seconds, it ends with a fault of [`Scope::Row`](crate::Scope) that says so.
     pub async fn run_until_empty(self, shutdown: impl Future<Output = ()>) -> Result<(), Fault> {
         internal::run(
             self.duties,

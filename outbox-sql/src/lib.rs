@@ -25,4 +25,6 @@ pub use append::{Insert, NewEvent};
 pub use database::Database;
 pub use dialect::Dialect;
 pub use layout::Column;
+#[doc(hidden)]
+pub use store::HoldPolicy;
 pub use store::OutboxTable;

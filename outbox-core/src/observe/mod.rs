@@ -1,5 +1,6 @@
 //! One status snapshot for people and probes, and every metric.
 
+mod foreign_marks;
 mod metrics;
 mod observer;
 mod recent;

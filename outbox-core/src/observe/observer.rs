@@ -3,7 +3,9 @@ use std::{
     time::SystemTime,
 };
 
-use super::{HeldTopic, Metrics, OutboxStatus, RecentFaults, State, set_if_known};
+use tokio::time::Instant;
+
+use super::{foreign_marks::ForeignMarks, HeldTopic, Metrics, OutboxStatus, RecentFaults, State, set_if_known};
 use crate::{Backlog, Fault, Reason, Record, Scope};
 
 /// Keeps one outbox's status, metrics and log in step.
@@ -17,6 +19,7 @@ pub struct Observer {
 struct Seen {
     status: OutboxStatus,
     logged: RecentFaults,
+    foreign_marks: ForeignMarks,
 }
 
 /// What keeps an owner's rows from flowing.
@@ -32,6 +35,7 @@ pub(crate) struct Trouble {
 pub(crate) enum Stage {
     Open,
     Lease,
+    Standby,
     Recover,
     Read,
     Publish,
@@ -40,9 +44,10 @@ pub(crate) enum Stage {
 }
 
 impl Stage {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Open,
         Self::Lease,
+        Self::Standby,
         Self::Recover,
         Self::Read,
         Self::Publish,
@@ -54,6 +59,7 @@ impl Stage {
         match self {
             Self::Open => "open",
             Self::Lease => "lease",
+            Self::Standby => "standby",
             Self::Recover => "recover",
             Self::Read => "read",
             Self::Publish => "publish",
@@ -86,9 +92,30 @@ impl Observer {
     }
 
     pub(crate) fn status(&self) -> OutboxStatus {
-        let mut status = self.seen().status.clone();
-        status.fault = status.fault.or_else(|| status.schema_fault.clone());
+        let seen = self.seen();
+        let mut status = seen.status.clone();
+        let foreign_marks = seen.foreign_marks.fault(Instant::now());
+        status.fault = status.fault.or(foreign_marks).or_else(|| status.schema_fault.clone());
         status
+    }
+
+    /// Someone else had marked rows that this owner sent.
+    pub(crate) fn overtaken(&self) {
+        let alarm = self.seen().foreign_marks.note(Instant::now());
+        alarm.iter().for_each(|fault| self.failed(Stage::Mark, fault));
+    }
+
+    pub(crate) fn recovered(&self) {
+        self.seen().foreign_marks.recovered();
+    }
+
+    pub(crate) fn settings_differ(&self, names: Vec<String>) {
+        let status = &mut self.seen().status;
+        if !names.is_empty() && names != status.differing_settings {
+            let settings = names.join(", ");
+            tracing::warn!(outbox = self.name, settings, "settings differ from the owner's");
+        }
+        status.differing_settings = names;
     }
 
     pub(crate) fn schema_fault(&self, fault: Option<Fault>) {
@@ -107,6 +134,7 @@ impl Observer {
 
     pub(crate) fn became_owner(&self, holder: &str) {
         self.metrics.owner.with_label_values(&[&self.name]).set(1.0);
+        self.settings_differ(Vec::new());
         self.seen().status.owner = Some(holder.into());
     }
 

@@ -77,6 +77,8 @@ pub struct OutboxStatus {
     pub fault: Option<Fault>,
     /// The replica that owns it, if that is known.
     pub owner: Option<String>,
+    /// The settings in which this standby differs from the owner.
+    pub differing_settings: Vec<String>,
     /// Records that this process has published to their own topics.
     pub published: u64,
     /// Records that this process has published to the dead-letter topic.

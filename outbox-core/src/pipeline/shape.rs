@@ -4,11 +4,17 @@ use std::sync::Arc;
 
 use super::{Key, Pipeline, check::Envelope};
 use crate::{
-    Event, Format, Record,
+    Event, Format, Record, RecordForm,
     format::{cloudevents::Attributes, framing},
 };
 
 impl Pipeline {
+    /// The form of its events. A transform is trusted to add a schema id where one is needed.
+    pub fn form(&self) -> RecordForm {
+        let has_schema_id = self.registry.is_some() || !self.transforms.is_empty();
+        RecordForm { has_key: true, has_schema_id }
+    }
+
     pub(super) fn shape(
         &self,
         event: Event,

@@ -5,12 +5,14 @@
 
 mod lease;
 mod publisher;
+mod replicas;
 mod store;
 mod transform;
 mod upkeep;
 
 pub use lease::{Claim, Lease, Standing};
-pub use publisher::{Outcome, Publisher, Shipment};
+pub use publisher::{Outcome, Publisher, RecordForm, Shipment};
+pub use replicas::{Presence, Profile, Roster, Sighting};
 pub use store::{Backlog, Marked, Page, Pending, Query, Scan, Store};
 pub use transform::Transform;
 pub use upkeep::{Unresolved, Upkeep};

@@ -16,6 +16,17 @@ pub trait Publisher: Send + Sync + 'static {
     /// count as acknowledged only if all of them are.
     async fn publish(&self, shipment: &Shipment) -> Vec<Outcome>;
 
+    /// Shows that a standby could write to these topics. It must send nothing and fence nobody.
+    async fn check_access(&self, _topics: &[String]) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    /// Fails, and so ends a relay that is starting, if the settings of one of these topics refuse
+    /// every record of this form. A broker that does not answer is no such fault.
+    async fn check_settings(&self, _topics: &[String], _form: RecordForm) -> Result<(), Fault> {
+        Ok(())
+    }
+
     /// Whether this publisher has transactions and [`Publisher::recover`], as exactly-once
     /// delivery requires.
     fn has_transactions(&self) -> bool {
@@ -32,6 +43,23 @@ pub trait Publisher: Send + Sync + 'static {
             "this publisher has no transactions",
             "use at-least-once delivery, or implement Publisher::recover",
         ))
+    }
+}
+
+/// What all of an outbox's events have in common on the wire.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RecordForm {
+    /// Whether they have a key.
+    pub has_key: bool,
+    /// Whether their values start with a schema registry's id.
+    pub has_schema_id: bool,
+}
+
+impl RecordForm {
+    /// The form of one record.
+    pub fn of(record: &Record) -> Self {
+        Self { has_key: record.key().is_some(), has_schema_id: record.value().starts_with(&[0]) }
     }
 }
 

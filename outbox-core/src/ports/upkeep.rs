@@ -2,11 +2,21 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::{Event, Fault, Query};
+use crate::{Batch, Event, Fault, Query};
 
 /// What an owner does for operators, in a store that keeps its dead letters.
 #[async_trait]
 pub trait Upkeep: Send + Sync + 'static {
+    /// The table in one spelling for all its names, once the store is open.
+    fn true_name(&self) -> String;
+
+    /// Takes up the checkpoint's chain if the stored one is lost, and gathers what is stored under
+    /// the table's other names. Gives whether the last batch has changed.
+    async fn adopt(&self, checkpoint: &[Batch]) -> Result<bool, Fault>;
+
+    /// Whether someone else had marked rows of this batch, which was just applied.
+    fn was_overtaken(&self, batch: &Batch) -> bool;
+
     /// Cheap enough to ask every few seconds.
     async fn unresolved(&self) -> Result<Unresolved, Fault>;
 

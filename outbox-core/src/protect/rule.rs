@@ -25,6 +25,24 @@ pub struct Protect {
     absent_in: Vec<String>,
 }
 
+/// It leaves out the key's name, where a key can have been put by mistake.
+impl std::fmt::Debug for Protect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let action = match &self.action {
+            Action::Remove => "remove".into(),
+            Action::Mask { keep } => format!("mask, keep {keep}"),
+            Action::Hash(_) => "hash".into(),
+            Action::Encrypt(_) => "encrypt".into(),
+        };
+        f.debug_struct("Protect")
+            .field("path", &self.path)
+            .field("action", &action)
+            .field("event_types", &self.event_types)
+            .field("absent_in", &self.absent_in)
+            .finish()
+    }
+}
+
 #[derive(Clone)]
 enum Action<Hasher, Cipher> {
     Remove,
@@ -96,15 +114,6 @@ impl Protect {
 }
 
 // The key's name is left out, since it may be the key itself in the wrong place.
-impl fmt::Debug for Protect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Protect")
-            .field("path", &self.path)
-            .field("event_types", &self.event_types)
-            .field("absent_in", &self.absent_in)
-            .finish_non_exhaustive()
-    }
-}
 
 /// Whoever may decrypt could otherwise try values against the hashes.
 pub(super) fn check_key_use(rules: &[Protect]) -> Result<(), Fault> {

@@ -1,10 +1,13 @@
 //! Performs the engine's actions through the ports, for as long as this replica owns the outbox.
 
 mod calls;
+mod candidacy;
 mod leftovers;
 mod ownership;
 mod perform;
+mod recovery;
 mod replica;
+mod standby;
 mod term;
 mod upkeep;
 
@@ -15,8 +18,8 @@ pub use replica::{Replica, host_name};
 use tokio::task::{JoinError, JoinSet};
 
 use crate::{
-    Fault, Lease, Publisher, Store, engine::Settings, observe::Observer, pipeline::Pipeline,
-    ports::Upkeep,
+    Fault, Lease, Publisher, Scope, Store, engine::Settings, observe::Observer, pipeline::Pipeline,
+    ports::{Profile, Roster, Upkeep},
 };
 
 /// One outbox with all its parts.
@@ -25,6 +28,10 @@ pub struct Worker {
     pub store: Arc<dyn Store>,
     /// Without a lease, this process is the only owner.
     pub lease: Option<Arc<dyn Lease>>,
+    /// Without it, replicas know nothing of each other's settings.
+    pub roster: Option<Arc<dyn Roster>>,
+    /// What it tells other replicas of its settings.
+    pub profile: Profile,
     /// Without it there are no requests, no held aggregates and no retention.
     pub upkeep: Option<Arc<dyn Upkeep>>,
     /// Where records go.
@@ -51,6 +58,11 @@ pub enum Until {
 pub trait Duty: Send + Sync + 'static {
     /// Gives false if its tables may yet open by themselves.
     async fn try_open(&self) -> Result<bool, Fault>;
+
+    /// Fails if the broker would refuse all that it sends.
+    async fn check_topics(self: Arc<Self>) -> Result<(), Fault> {
+        Ok(())
+    }
 
     /// Works until the replica stops, or has nothing left to do.
     async fn serve(self: Arc<Self>, replica: Arc<Replica>, is_open: bool) -> Result<(), Fault>;
@@ -96,11 +108,17 @@ async fn supervise(
     for (worker, is_open) in workers.iter().zip(opened) {
         tasks.spawn(worker.clone().serve(replica.clone(), is_open));
     }
+    // Beside the work, since a broker may be down, and such a topic only makes its rows wait.
+    let mut checks = JoinSet::from_iter(workers.iter().map(|it| it.clone().check_topics()));
     let mut result = Ok(());
     loop {
         tokio::select! {
             biased;
             () = &mut shutdown, if !replica.is_stopping() => replica.stop(),
+            Some(checked) = checks.join_next() => if let Err(fault) = or_panic(checked) {
+                replica.stop();
+                result = Err(graver(result.err(), fault));
+            },
             ended = tasks.join_next() => match ended.map(or_panic) {
                 None => return result,
                 Some(Ok(())) => {}

@@ -10,21 +10,21 @@ use std::{
 };
 
 use async_trait::async_trait;
+use serde::Serialize;
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{Duty, Until, Worker, replica::Replica, term::TermEnd};
-use crate::{Claim, Fault, Lease, Scope, Standing, State, backoff::Setback, observe::Stage};
+use super::{Duty, Worker, candidacy::Candidacy, replica::Replica, term::TermEnd};
+use crate::{Claim, Fault, Lease, Scope, Standing, State, OutboxStatus, observe::Stage, ports::Profile};
 
 const LEASE_DURATION: Duration = Duration::from_secs(6);
 /// An owner stops this long after it asked, a little before the database would let another in.
-const TRUSTED_FOR: Duration = Duration::from_millis(5_500);
-const RENEWAL_INTERVAL: Duration = Duration::from_millis(1_500);
+pub(super) const TRUSTED_FOR: Duration = Duration::from_millis(5_500);
+pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_millis(1_500);
 const RENEWAL_RETRY: Duration = Duration::from_millis(250);
-const STANDBY_POLL: Duration = Duration::from_millis(750);
-const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
+pub(super) const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a handover the former owner stays out, so that the standby gets there first.
 const ABSTENTION: Duration = Duration::from_secs(2);
 /// The status that is kept with the lease has to fit a column.
@@ -35,6 +35,15 @@ const MAX_HELD_TOPICS_STORED: usize = 3;
 pub(super) struct Tenure {
     pub trusted_until: Option<Instant>,
     pub handing_over: bool,
+}
+
+/// What an owner leaves in its lease.
+#[derive(Serialize)]
+struct Account<'a> {
+    #[serde(flatten)]
+    status: OutboxStatus,
+    #[serde(flatten)]
+    profile: &'a Profile,
 }
 
 #[async_trait]
@@ -56,12 +65,19 @@ impl Duty for Worker {
         }
     }
 
+    async fn check_topics(self: Arc<Self>) -> Result<(), Fault> {
+        let checked = self.publisher.check_settings(&self.event_topics(), self.pipeline.form()).await;
+        checked.map_err(|fault| fault.context(format_args!("outbox {}", self.observer.name())))
+    }
+
     async fn serve(self: Arc<Self>, replica: Arc<Replica>, mut is_open: bool) -> Result<(), Fault> {
-        let mut pause = Duration::ZERO;
+        let (mut pause, mut candidacy) = (Duration::ZERO, Candidacy::default());
         loop {
             if replica.is_quiet() {
+                self.withdraw(&replica).await;
                 self.keep_quiet(&replica).await;
                 pause = Duration::ZERO;
+                candidacy.restart_wait();
             }
             let stand_by = async {
                 sleep(pause).await;
@@ -69,14 +85,21 @@ impl Duty for Worker {
                     sleep(Duration::from_secs(1)).await;
                     is_open = self.try_open().await?;
                 }
-                Ok::<_, Fault>(self.await_lease(&replica).await)
+                if let Some(upkeep) = &self.upkeep {
+                    replica.serve_table(upkeep.true_name(), self.observer.name())?;
+                }
+                Ok::<_, Fault>(self.await_lease(&replica, &mut candidacy).await)
             };
             let trusted_until = tokio::select! {
                 biased;
-                () = replica.stopping() => return Ok(()),
+                () = replica.stopping() => {
+                    self.withdraw(&replica).await;
+                    return Ok(());
+                }
                 () = replica.until_quiet(true) => continue,
                 trusted_until = stand_by => trusted_until?,
             };
+            candidacy = Candidacy::default();
             replica.gained_outbox();
             let end = self.own(&replica, trusted_until).await;
             replica.lost_outbox();
@@ -120,35 +143,6 @@ impl Worker {
         }
     }
 
-    async fn await_lease(&self, replica: &Replica) -> Option<Instant> {
-        let lease = self.lease.as_deref()?;
-        let mut setback = None;
-        let mut announced = false;
-        loop {
-            let asked_at = Instant::now();
-            match self.claim(lease, replica).await {
-                Ok(Standing::Owner | Standing::Overloaded) => return Some(asked_at + TRUSTED_FOR),
-                Ok(Standing::Standby(owner)) => {
-                    if replica.until == Until::Empty && !announced {
-                        let outbox = self.observer.name();
-                        tracing::warn!(outbox, owner, "waiting for the owner to give up its lease");
-                        announced = true;
-                    }
-                    setback = None;
-                    self.observer.not_owner(State::Standby, Some(owner), None);
-                    sleep(STANDBY_POLL).await;
-                }
-                Err(fault) => {
-                    let setback = Setback::note(&mut setback, fault, Instant::now());
-                    if setback.repeated {
-                        self.observer.not_owner(State::Stalled, None, Some(setback.fault.clone()));
-                    }
-                    sleep_until(setback.retry_at.min(Instant::now() + RENEWAL_INTERVAL)).await;
-                }
-            }
-        }
-    }
-
     async fn own(self: &Arc<Self>, replica: &Replica, trusted_until: Option<Instant>) -> TermEnd {
         self.observer.became_owner(&replica.name);
         let tenure = watch::Sender::new(Tenure { trusted_until, handing_over: false });
@@ -159,6 +153,10 @@ impl Worker {
                 let is_cut_short = is_draining.load(Ordering::Relaxed) && replica.is_stopping();
                 return if is_cut_short { TermEnd::Unsettled } else { TermEnd::LeaseLost };
             }
+            never = async {
+                self.withdraw(replica).await;
+                self.yield_when_unfit(&tenure).await
+            } => match never {},
             end = self.relay(replica, tenure.subscribe(), &is_draining) => end,
         };
         if let Some(lease) = &self.lease {
@@ -201,14 +199,14 @@ impl Worker {
         self.observer.not_owner(State::Stalled, None, Some(fault));
     }
 
-    async fn claim(&self, lease: &dyn Lease, replica: &Replica) -> Result<Standing, Fault> {
+    pub(super) async fn claim(&self, lease: &dyn Lease, replica: &Replica) -> Result<Standing, Fault> {
         let mut status = self.observer.status();
         status.held_topics.truncate(MAX_HELD_TOPICS_STORED);
         let claim = Claim {
             holder: replica.name.clone(),
             duration: LEASE_DURATION,
             load: replica.load(),
-            status: serde_json::to_string(&status).unwrap_or_default(),
+            status: serde_json::to_string(&Account { status, profile: &self.profile }).unwrap_or_default(),
         };
         lease.claim(&claim).await.inspect_err(|fault| self.observer.failed(Stage::Lease, fault))
     }

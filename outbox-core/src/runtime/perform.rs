@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Worker;
 use crate::{
-    Event, Fault, Outcome, Position, Query, Record, Scope, Shipment,
+    Event, Fault, Marked, Outcome, Position, Query, Record, Scope, Shipment,
     engine::{Action, Finding, PreparedPage, Recovery, Report, checkpoint},
     model::PositionSet,
     off_thread::off_thread,
@@ -22,19 +22,22 @@ impl Worker {
                 let outcomes = self.send(&shipment).await;
                 Report::Sent(shipment, outcomes)
             }
-            Action::Mark(batch) => Report::Marked(self.store.mark(&batch).await),
+            Action::Mark(batch) => {
+                let marked = self.store.mark(&batch).await;
+                let was_overtaken = self.upkeep.as_ref().is_some_and(|it| it.was_overtaken(&batch));
+                if was_overtaken && marked == Ok(Marked::Applied) {
+                    self.observer.overtaken();
+                }
+                Report::Marked(marked)
+            }
         }
     }
 
     async fn recover(self: &Arc<Self>) -> Result<Recovery, Fault> {
-        if self.settings.exactly_once
-            && let Some(checkpoint) = self.publisher.recover().await?
-        {
-            for batch in checkpoint::decode(&checkpoint)? {
-                // A refused batch was marked before, or belongs to another copy of the table.
-                self.store.mark(&batch).await?;
-            }
-        }
+        let stored = if self.settings.exactly_once { self.publisher.recover().await? } else { None };
+        let checkpoint = stored.as_deref().map(checkpoint::decode).transpose()?;
+        self.catch_up(&checkpoint.unwrap_or_default()).await?;
+        self.observer.recovered();
         let skipped = self.grant_requests().await?;
         Ok(Recovery { last_batch: self.store.last_batch().await?, skipped })
     }

@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     future::pending,
     sync::{Mutex, MutexGuard, PoisonError},
     time::Duration,
@@ -11,7 +12,7 @@ use tokio::{
 };
 
 use super::Until;
-use crate::QuietHours;
+use crate::{Fault, QuietHours, Scope};
 
 /// Standbys report their load with a delay, so outboxes are handed over one at a time.
 const HANDOVER_INTERVAL: Duration = Duration::from_secs(4);
@@ -27,6 +28,8 @@ pub struct Replica {
     outboxes: usize,
     quiet_hours: Option<QuietHours>,
     load: Mutex<Load>,
+    /// The outbox that serves each table.
+    tables: Mutex<BTreeMap<String, String>>,
     stopping: watch::Sender<bool>,
 }
 
@@ -47,7 +50,21 @@ impl Replica {
             outboxes,
             quiet_hours,
             load: Mutex::default(),
+            tables: Mutex::default(),
             stopping: watch::Sender::new(false),
+        }
+    }
+
+    /// Two outboxes of one replica would both hold the lease of a table that has two names.
+    pub(super) fn serve_table(&self, table: String, outbox: &str) -> Result<(), Fault> {
+        let mut tables = self.tables.lock().unwrap_or_else(PoisonError::into_inner);
+        match tables.entry(table.clone()).or_insert_with(|| outbox.into()) {
+            first if first == outbox => Ok(()),
+            first => Err(Fault::new(
+                Scope::Configuration,
+                format!("the outboxes {first} and {outbox} name the same table, {table}"),
+                "remove one of them",
+            )),
         }
     }
 

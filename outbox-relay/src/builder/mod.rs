@@ -7,6 +7,7 @@ mod outbox;
 #[cfg(feature = "cli")]
 mod outline;
 mod pipeline;
+mod profile;
 mod records;
 
 use std::{collections::BTreeSet, sync::Arc};
@@ -16,7 +17,7 @@ use check::wrong;
 pub use inbox::Inbox;
 pub use outbox::{AfterDeadLetter, Delivery, Outbox, Validation};
 use outbox_core::internal::{
-    Duty, Metrics, Observer, Pipeline, Upkeep, Worker, inbox::InboxObserver,
+    Duty, Metrics, Observer, Pipeline, Roster, Upkeep, Worker, inbox::InboxObserver,
 };
 #[cfg(feature = "cli")]
 pub(crate) use outline::{OutboxOutline, Outline};
@@ -109,6 +110,8 @@ impl RelayBuilder {
         }
         let metrics = Metrics::register(&self.registry)?;
         let workers = self.outboxes.into_iter().zip(parts).map(|(outbox, parts)| Worker {
+            profile: outbox.profile(),
+            roster: parts.table.clone().filter(|_| outbox.lease.is_none()).map(|table| table as Arc<dyn Roster>),
             store: parts.store,
             lease: outbox.lease.or(parts.table.clone().map(|table| table as Arc<dyn Lease>)),
             upkeep: parts.table.map(|table| table as Arc<dyn Upkeep>),
@@ -179,6 +182,7 @@ impl RelayBuilder {
 
     fn table(&self, outbox: &Outbox) -> Result<OutboxTable, Fault> {
         let table = outbox.table_in(self.database.as_ref().ok_or_else(no_database)?)?;
+        let table = table.with_payload_limit(outbox.settings.max_payload_bytes);
         Ok(table.with_retention(outbox.settings.retention.is_some()))
     }
 

@@ -15,6 +15,8 @@ mod properties;
 mod publisher;
 #[cfg(feature = "cli")]
 pub(crate) mod reader;
+mod rights;
+pub(crate) mod topic_settings;
 mod transactions;
 mod trouble;
 

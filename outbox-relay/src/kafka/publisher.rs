@@ -7,8 +7,10 @@ use tokio::{sync::Mutex, time::Instant};
 use super::{
     Kafka,
     producer::{BatchSize, Producer},
+    rights,
+    topic_settings::{self, Refusals},
 };
-use crate::{Outcome, Publisher, Record, Shipment, async_trait};
+use crate::{Fault, Outcome, Publisher, Record, RecordForm, Shipment, async_trait};
 
 /// Far less than the time after which a broker forgets a producer.
 const WARM_FOR: Duration = Duration::from_secs(60);
@@ -16,6 +18,7 @@ const WARM_FOR: Duration = Duration::from_secs(60);
 pub(super) struct IdempotentPublisher {
     kafka: Kafka,
     batch_size: BatchSize,
+    refusals: Refusals,
     idle: Mutex<Option<(Producer, WarmPartitions)>>,
 }
 
@@ -28,7 +31,7 @@ struct WarmPartitions(BTreeMap<(String, i32), Instant>);
 
 impl IdempotentPublisher {
     pub fn new(kafka: Kafka) -> Self {
-        Self { kafka, batch_size: BatchSize::default(), idle: Mutex::default() }
+        Self { kafka, batch_size: BatchSize::default(), refusals: Refusals::default(), idle: Mutex::default() }
     }
 }
 
@@ -45,7 +48,7 @@ impl Publisher for IdempotentPublisher {
                 Err(fault) => return vec![Outcome::Failed(fault); records.len()],
             },
         };
-        let outcomes = match producer.place(records).await {
+        let mut outcomes = match producer.place(records).await {
             Err(outcomes) => outcomes,
             Ok(partitions) => {
                 let waves = warm.waves(records, &partitions);
@@ -57,7 +60,16 @@ impl Publisher for IdempotentPublisher {
         } else {
             *idle = Some((producer, warm));
         }
+        self.refusals.explain(&self.kafka, records, &mut outcomes).await;
         outcomes
+    }
+
+    async fn check_access(&self, topics: &[String]) -> Result<(), Fault> {
+        rights::check(&self.kafka, topics, None).await
+    }
+
+    async fn check_settings(&self, topics: &[String], form: RecordForm) -> Result<(), Fault> {
+        topic_settings::check(&self.kafka, topics, form).await
     }
 }
 

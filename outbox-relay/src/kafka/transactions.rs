@@ -14,8 +14,10 @@ use tokio::sync::Mutex;
 use super::{
     Kafka, checkpoint, errors,
     producer::{BatchSize, Client, Producer},
+    rights,
+    topic_settings::{self, Refusals},
 };
-use crate::{Fault, Outcome, Publisher, Scope, Shipment, async_trait};
+use crate::{Fault, Outcome, Publisher, RecordForm, Scope, Shipment, async_trait};
 
 const INIT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A commit this slow may have been sent twice, and the stray copy could end a later transaction.
@@ -26,13 +28,14 @@ pub(super) struct TransactionalPublisher {
     transactional_id: String,
     checkpoint_topic: String,
     batch_size: BatchSize,
+    refusals: Refusals,
     idle: Mutex<Option<Producer>>,
 }
 
 impl TransactionalPublisher {
     pub fn new(kafka: Kafka, transactional_id: String, checkpoint_topic: String) -> Self {
-        let (batch_size, idle) = Default::default();
-        Self { kafka, transactional_id, checkpoint_topic, batch_size, idle }
+        let (batch_size, refusals, idle) = Default::default();
+        Self { kafka, transactional_id, checkpoint_topic, batch_size, refusals, idle }
     }
 
     /// A failed transaction is not aborted here. The next producer's initialisation does that, and
@@ -56,6 +59,7 @@ impl TransactionalPublisher {
             self.batch_size.learn_from(records, &outcomes);
             let aborted = outcomes.iter_mut().filter(|outcome| **outcome == Outcome::Acked);
             aborted.for_each(|outcome| *outcome = Outcome::Unsent);
+            self.refusals.explain(&self.kafka, records, &mut outcomes).await;
             return Err(outcomes);
         }
         if let Some(checkpoint) = &shipment.checkpoint {
@@ -108,6 +112,14 @@ impl Publisher for TransactionalPublisher {
         }
         *idle = Some(producer).filter(|producer| !producer.is_spent);
         vec![Outcome::Acked; shipment.records.len()]
+    }
+
+    async fn check_access(&self, topics: &[String]) -> Result<(), Fault> {
+        rights::check(&self.kafka, topics, Some(&self.checkpoint_topic)).await
+    }
+
+    async fn check_settings(&self, topics: &[String], form: RecordForm) -> Result<(), Fault> {
+        topic_settings::check(&self.kafka, topics, form).await
     }
 
     fn has_transactions(&self) -> bool {

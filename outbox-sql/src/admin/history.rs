@@ -129,7 +129,7 @@ impl History<'_> {
         if let Some(ids) = &mut self.ids {
             let (now, later) = ids.split_at(ids.len().min(IDS_PER_STATEMENT));
             rows = rows.push(format_args!(" AND {} IN ", table.layout.columns.id));
-            rows = rows.list(now.iter().copied());
+            rows = rows.list_of(table.layout.syntax().id_marker(), now.iter().copied());
             *ids = later;
         }
         let rows = table.read_processed(rows, PAGE_ROWS, self.max_payload_bytes).await?;

@@ -45,7 +45,7 @@ impl Admin {
         for ids in ids.chunks(IDS_PER_STATEMENT) {
             let select =
                 Sql::new(format!("SELECT {id}, {keys} FROM {} WHERE {id} IN ", layout.outbox))
-                    .list(ids.iter().copied())
+                    .list_of(syntax.id_marker(), ids.iter().copied())
                     .push(syntax.isolation(Sees::Everything));
             for [id, event_id, aggregate_id] in
                 self.table.reader.query(select, [Fetch::Integer, KEY, KEY]).await?

@@ -5,6 +5,7 @@ mod dead_letters;
 mod history;
 mod lookup;
 mod overview;
+mod replicas;
 mod window;
 
 use std::time::Duration;
@@ -15,6 +16,7 @@ pub use history::{History, Published};
 pub use lookup::{Horizon, RowKeys};
 use outbox_core::Fault;
 pub use overview::Owner;
+pub use replicas::Replica;
 pub use window::Window;
 
 pub use crate::store::purge::{Purge, Purged};
@@ -29,7 +31,8 @@ impl Admin {
     /// Fails, with the remedy, unless the table and the relay's own tables are there.
     pub async fn open(table: OutboxTable) -> Result<Self, Fault> {
         Survey::of(&table.layout, &table.reader).await?.require_tables(&table.layout)?;
-        table.find_untagged_keys(&table.reader).await?;
+        table.read_catalog(&table.reader).await?;
+        table.require_gathered().await?;
         Ok(Self { table })
     }
 

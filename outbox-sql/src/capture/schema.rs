@@ -27,7 +27,8 @@ pub(super) fn of_each_change(plan: &Plan) -> Vec<EventSchema> {
         let envelope = [
             ("eventId", json!({"type": "string", "format": "uuid"})),
             ("eventType", json!({"const": event_type})),
-            ("schemaVersion", json!({"const": version})),
+            // A constant would make a registry refuse every later version.
+            ("schemaVersion", json!({"type": "string"})),
             ("source", json!({"type": "string"})),
             ("businessTimestamp", json!({"type": "string", "format": "date-time"})),
         ];

@@ -29,7 +29,7 @@ impl<'s> MissingSchemas<'s> {
                 continue;
             };
             let found = serde_json::from_str::<Value>(&read_text_file(&path)?);
-            if !found.is_ok_and(|found| found == *document) {
+            if !found.is_ok_and(|found| columns_of(found) == columns_of(document.clone())) {
                 return Err(wrong(
                     format!("{} holds another schema for {event_type} {version}", path.display()),
                     "choose a new --schema-version for new columns, or --event-prefix for another \
@@ -56,4 +56,10 @@ impl<'s> MissingSchemas<'s> {
         };
         self.schemas.iter().map(write).collect()
     }
+}
+
+/// The file's name gives the version, so what the schema says of that makes no difference.
+fn columns_of(mut schema: Value) -> Value {
+    schema.pointer_mut("/properties/schemaVersion").map(Value::take);
+    schema
 }

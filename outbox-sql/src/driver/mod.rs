@@ -33,12 +33,17 @@ impl Sql {
 
     /// Adds `(?, ?, …)`. The last value is repeated up to one of a few lengths, because a long
     /// list is slow to prepare and each length is a statement of its own.
-    pub fn list<V: Into<Value>>(mut self, values: impl IntoIterator<Item = V>) -> Self {
+    pub fn list<V: Into<Value>>(self, values: impl IntoIterator<Item = V>) -> Self {
+        self.list_of("?", values)
+    }
+
+    /// A [`Sql::list`] with another marker.
+    pub fn list_of<V: Into<Value>>(mut self, marker: &str, values: impl IntoIterator<Item = V>) -> Self {
         let mut values: Vec<Value> = values.into_iter().map(Into::into).collect();
         let length = [1, 4, 32, 128, 512].into_iter().find(|length| *length >= values.len());
         let filler = values.last().cloned().unwrap_or(Value::Null);
         values.resize(length.unwrap_or(values.len()), filler);
-        let markers = vec!["?"; values.len()].join(", ");
+        let markers = vec![marker; values.len()].join(", ");
         self.parameters.extend(values);
         self.push(format_args!("({markers})"))
     }

@@ -10,8 +10,10 @@ mod isolation;
 mod journal;
 mod rights;
 mod self_test;
+mod sequence;
 mod tables;
 mod transactions;
+mod types;
 
 pub use finding::{Check, Finding, Verdict};
 pub use host::{Host, host};
@@ -49,6 +51,8 @@ pub async fn outbox(table: &OutboxTable, subject: &str) -> Vec<Finding> {
     findings.extend(inspection.access().rights(&present).await);
     if present.iter().any(|needed| needed.table == table.layout.outbox) {
         findings.push(inspection.columns().await);
+        findings.extend(inspection.unusable_types().await);
+        findings.extend(inspection.sequence().await);
         findings.extend(inspection.encodings().await);
         findings.push(inspection.index().await);
         findings.extend(inspection.open_transactions(table).await);
@@ -80,6 +84,8 @@ pub(crate) async fn require_safety(layout: &Layout, connection: &Connection) -> 
     findings.extend(inspection.access().journals(&needed).await);
     findings.extend(inspection.access().rights(&needed).await);
     findings.extend(inspection.unusable_processed_at().await);
+    findings.extend(inspection.unusable_types().await);
+    findings.extend(inspection.sequence().await);
     findings.extend(inspection.encodings().await);
     refuse_problems(&layout.outbox, &findings)
 }

@@ -3,10 +3,17 @@
 mod apply;
 mod columns;
 mod ddl;
+mod elsewhere;
+mod identity;
 mod name;
+mod names;
 mod needs;
 mod survey;
 
+use std::sync::OnceLock;
+
+pub(crate) use identity::MOVED;
+pub(crate) use names::unless_closed;
 pub(crate) use apply::{create, lacks_any_index};
 pub use columns::Column;
 pub(crate) use columns::{Columns, catalog_name};
@@ -36,8 +43,10 @@ pub(crate) struct Layout {
     pub ccsid: Option<u16>,
     /// Whether the relay itself deletes old rows.
     pub has_retention: bool,
+    pub max_payload_bytes: usize,
     state_library: Option<String>,
     side_prefix: String,
+    identity: OnceLock<identity::Identity>,
 }
 
 /// One of the relay's own tables.
@@ -73,8 +82,10 @@ impl Layout {
             columns,
             ccsid: None,
             has_retention: false,
+            max_payload_bytes: usize::MAX,
             state_library,
             side_prefix,
+            identity: OnceLock::new(),
         })
     }
 
@@ -131,15 +142,6 @@ impl Layout {
 
     fn side_name(&self, usual: &str) -> String {
         self.syntax().fold(&usual.replacen(SIDE_PREFIX, &self.side_prefix, 1))
-    }
-
-    /// Names the outbox in the relay's own tables. It comes from the table and not from a setting,
-    /// so that two relays on one table always meet, and it survives renaming the whole library.
-    pub fn key(&self) -> String {
-        match self.outbox.library.as_ref().filter(|_| self.outbox.library != self.state_library) {
-            Some(library) => format!("{library}.{}", self.outbox.name),
-            None => self.outbox.name.clone(),
-        }
     }
 }
 

@@ -55,6 +55,7 @@ impl Layout {
             columns: Columns::default(),
             ccsid: None,
             side_prefix: prefix.into(),
+            identity: Default::default(),
             ..self.clone()
         }
     }

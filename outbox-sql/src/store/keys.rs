@@ -2,14 +2,13 @@
 
 use outbox_core::Fault;
 
-use super::{MAX_KEY_BYTES, OutboxTable};
+use super::{KEY, MAX_KEY_BYTES, OutboxTable};
 use crate::{
-    Dialect, catalog,
+    Dialect,
     connection::Connection,
-    layout::{Columns, catalog_name},
+    driver::Sql,
+    layout::{Columns, catalog_name, unless_closed},
 };
-
-const UNTAGGED: i64 = 65_535;
 
 impl OutboxTable {
     /// A profile that is denied the catalog is taken to have no such columns.
@@ -18,13 +17,14 @@ impl OutboxTable {
         if layout.dialect != Dialect::Db2i || self.untagged_keys.get().is_some() {
             return Ok(());
         }
-        let table = match catalog::Table::read(&layout.outbox, layout.dialect, connection).await {
-            Err(fault) if fault.scope() == outbox_core::Scope::Connection => return Err(fault),
-            read => read.ok().flatten(),
-        };
+        let select = Sql::new("SELECT COLUMN_NAME, SYSTEM_COLUMN_NAME FROM QSYS2.SYSCOLUMNS2 C")
+            .push(" WHERE C.\"CCSID\" = 65535 AND ")
+            .append(layout.outbox.in_db2_catalog("C"))
+            .push(" WITH UR");
+        let rows = unless_closed(connection.query(select, [KEY; 2]).await)?.unwrap_or_default();
+        let names = Vec::from_iter(rows.into_iter().flatten().filter_map(|name| name.into_text()));
         let is_untagged = |key: &&String| {
-            let column = table.as_ref().and_then(|it| it.column(&catalog_name(key, layout.syntax())));
-            column.is_some_and(|column| column.declared.ccsid == Some(UNTAGGED))
+            names.iter().any(|name| name.trim_end() == catalog_name(key, layout.syntax()))
         };
         let Columns { event_id, event_type, aggregate_id, .. } = &layout.columns;
         let keys = [event_id, event_type, aggregate_id].into_iter();

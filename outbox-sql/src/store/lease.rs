@@ -1,6 +1,6 @@
 //! The lease, as one row that is judged by the database's clock in UTC.
 
-use outbox_core::{Claim, Fault, Standing};
+use outbox_core::{Claim, Fault, Standing, internal::Sighting};
 
 use super::{KEY, MAX_STATUS_BYTES, OutboxTable};
 use crate::{
@@ -11,6 +11,8 @@ use crate::{
 
 /// How long a standby's report of its load counts.
 const STANDBY_SECONDS: u64 = 3;
+/// No relay asks for a lease this long.
+const LONGEST_SECONDS: u64 = 60;
 
 impl OutboxTable {
     pub(super) async fn claim_lease(&self, claim: &Claim) -> Result<Standing, Fault> {
@@ -40,6 +42,20 @@ impl OutboxTable {
         ));
         self.lease.execute(release.bind(&*self.layout.key()).bind(holder)).await?;
         Ok(())
+    }
+
+    pub(super) async fn look_at_lease(&self) -> Result<Sighting, Fault> {
+        let syntax = self.layout.syntax();
+        let (now, too_far) = (syntax.utc_now_plus(0), syntax.utc_now_plus(LONGEST_SECONDS));
+        let is_live = format!("CASE WHEN EXPIRES_AT BETWEEN {now} AND {too_far} THEN 1 ELSE 0 END");
+        let select = self.select_lease(&format!("HOLDER, {is_live}, STATUS"));
+        let columns = [KEY, Fetch::Integer, Fetch::Text(MAX_STATUS_BYTES)];
+        let row = self.lease.query(select, columns).await?.pop();
+        Ok(row.map_or_else(Sighting::default, |[holder, is_live, status]| Sighting {
+            holder: holder.into_text(),
+            is_live: is_live.count() > 0,
+            profile: status.into_text().and_then(|json| serde_json::from_str(&json).ok()),
+        }))
     }
 
     async fn holder(&self) -> Result<Option<String>, Fault> {

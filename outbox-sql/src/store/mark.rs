@@ -9,6 +9,7 @@ use outbox_core::{Batch, BatchId, BatchRow, Fault, Marked, Position, Scope};
 
 use super::{
     IDS_PER_STATEMENT, KEY, OutboxTable,
+    history::{UNUSED, tagged},
     read::{position, survives_round_trip, text_or_empty},
 };
 use crate::{
@@ -22,6 +23,7 @@ const FEATURE_NOT_SUPPORTED: &str = "SQLSTATE 0A000";
 
 impl OutboxTable {
     pub(super) async fn mark_batch(&self, batch: &Batch) -> Result<Marked, Fault> {
+        let is_first_attempt = self.foreign_marks.is_first_attempt(batch);
         let mut rows: Vec<_> = batch.rows.iter().collect();
         rows.sort_unstable_by_key(|row| row.position);
         rows.dedup_by_key(|row| row.position);
@@ -35,6 +37,9 @@ impl OutboxTable {
         let stuck = if self.mark_by_event_id(&rows, batch).await? == rows.len() {
             self.find_undone_mark(&rows).await?
         } else if self.is_next(batch).await? {
+            if is_first_attempt {
+                self.look_for_foreign_marks(&rows, batch).await?;
+            }
             self.mark_the_rest(&rows, batch).await?
         } else {
             return self.outcome_of(batch).await;
@@ -69,7 +74,7 @@ impl OutboxTable {
         if let Some(last) = self.read_last_batch().await? {
             return Ok(last);
         }
-        let (table, first) = (self.layout.side(Side::LastBatch), BatchId::random());
+        let (table, first) = (self.layout.side(Side::LastBatch), tagged(UNUSED));
         let start = Sql::new(format!("INSERT INTO {table} (OUTBOX, LAST_BATCH) VALUES (?, ?)"))
             .bind(&*self.layout.key())
             .bind(first.as_str());

@@ -3,6 +3,8 @@
 mod backlog;
 pub(crate) mod clock;
 mod dead_letters;
+mod foreign_marks;
+mod history;
 mod holds;
 mod keys;
 mod lease;
@@ -12,6 +14,7 @@ pub(crate) mod purge;
 mod read;
 mod requests;
 mod row;
+mod standbys;
 mod undone;
 
 use std::{
@@ -27,7 +30,7 @@ pub(crate) use holds::COUNTED_HELD_ROWS;
 use outbox_core::{
     Backlog, Batch, BatchId, Claim, Event, Fault, Lease, Marked, Page, Pending, Position, Query,
     Scan, Standing, Store, async_trait,
-    internal::{Unresolved, Upkeep},
+    internal::{Presence, Roster, Sighting, Unresolved, Upkeep},
 };
 pub(crate) use read::survives_round_trip;
 use undone::Suspects;
@@ -60,6 +63,9 @@ pub struct OutboxTable {
     purger: Connection,
     pub(crate) clock: Clock,
     suspects: Suspects,
+    foreign_marks: foreign_marks::ForeignMarks,
+    /// The row of the table of leases that lists this replica as a standby.
+    standby_row: tokio::sync::Mutex<Option<String>>,
     holding: Holding,
     /// The key columns that have CCSID 65535, once the catalog has been read.
     untagged_keys: OnceLock<Vec<String>>,
@@ -87,6 +93,8 @@ impl OutboxTable {
             layout,
             clock: Clock::new(database.resolve_time_zone()?),
             suspects: Suspects::default(),
+            foreign_marks: Default::default(),
+            standby_row: Default::default(),
             holding: Holding::default(),
             untagged_keys: OnceLock::new(),
             may_chain_updates: AtomicBool::new(true),
@@ -130,6 +138,13 @@ impl OutboxTable {
         self
     }
 
+    /// Says how long a payload may be, so that opening checks its column.
+    #[doc(hidden)]
+    pub fn with_payload_limit(mut self, bytes: usize) -> Self {
+        self.layout.max_payload_bytes = bytes;
+        self
+    }
+
     /// Says whether dead letters hold their aggregates.
     #[doc(hidden)]
     pub fn with_holds(mut self, policy: HoldPolicy) -> Self {
@@ -152,6 +167,21 @@ impl OutboxTable {
     pub async fn create_missing(&self) -> Result<Vec<String>, Fault> {
         layout::create(self.missing_ddl().await?, &self.reader).await
     }
+
+    /// Learns what statements need to know of the table, and fails if it has a second history.
+    pub(crate) async fn read_catalog(&self, connection: &Connection) -> Result<(), Fault> {
+        self.layout.identify(connection).await?;
+        self.layout.require_one_state_library(connection).await?;
+        self.find_untagged_keys(connection).await
+    }
+
+    async fn rehearse_on(&self, connection: &Connection) -> Result<(), Fault> {
+        let rehearsals = async {
+            self.rehearse_read(connection).await?;
+            self.rehearse_mark(connection).await
+        };
+        rehearsals.await.map_err(|fault| fault.context(self))
+    }
 }
 
 /// The table's name as SQL.
@@ -169,18 +199,14 @@ impl Store for OutboxTable {
         let survey = Survey::of(&self.layout, &connection).await?;
         survey.require_tables(&self.layout)?;
         crate::inspect::require_safety(&self.layout, &connection).await?;
-        self.find_untagged_keys(&connection).await?;
+        self.read_catalog(&connection).await?;
         if survey.lacks_index {
             tracing::warn!(
                 "{self} has no index over its pending rows, so each poll reads the whole table. \
                  Remedy: run `outbox-relay init --apply`"
             );
         }
-        let rehearsals = async {
-            self.rehearse_read(&connection).await?;
-            self.rehearse_mark(&connection).await
-        };
-        rehearsals.await.map_err(|fault| fault.context(self))
+        self.rehearse_on(&connection).await
     }
 
     fn scan(&self) -> Scan {
@@ -240,7 +266,42 @@ impl Lease for OutboxTable {
 
 #[doc(hidden)]
 #[async_trait]
+impl Roster for OutboxTable {
+    async fn look(&self) -> Result<Sighting, Fault> {
+        self.look_at_lease().await
+    }
+
+    async fn attend(&self, name: &str, presence: Option<&Presence>) -> Result<(), Fault> {
+        match presence {
+            Some(presence) => self.note_standby(name, presence).await,
+            None => self.forget_standby(name).await,
+        }
+    }
+
+    async fn standbys(&self) -> Result<Vec<(String, Presence)>, Fault> {
+        self.list_standbys(&self.lease).await
+    }
+
+    async fn rehearse(&self) -> Result<(), Fault> {
+        self.rehearse_on(&self.lease).await
+    }
+}
+
+#[doc(hidden)]
+#[async_trait]
 impl Upkeep for OutboxTable {
+    fn true_name(&self) -> String {
+        self.layout.true_name()
+    }
+
+    async fn adopt(&self, checkpoint: &[Batch]) -> Result<bool, Fault> {
+        self.adopt_history(checkpoint).await
+    }
+
+    fn was_overtaken(&self, batch: &Batch) -> bool {
+        self.foreign_marks.was_overtaken(batch)
+    }
+
     async fn unresolved(&self) -> Result<Unresolved, Fault> {
         self.count_unresolved().await
     }

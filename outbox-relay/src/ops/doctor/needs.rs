@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{OutboxTable, Position, Query, Store, builder::OutboxOutline};
+use crate::{Key, OutboxTable, Position, Query, RecordForm, Store, builder::OutboxOutline};
 
 pub(super) const EVENT_TYPE: &str = "{event-type}";
 /// What the `CLOB(2M)` of the usual table holds.
@@ -11,18 +11,20 @@ const COLUMN_BYTES: usize = 2 << 20;
 #[derive(Default)]
 pub(super) struct Needs {
     pub topics: BTreeMap<String, Need>,
-    /// Each with the size of the longest payload.
-    pub templates: BTreeMap<String, usize>,
+    /// What is asked of each topic that a template gives.
+    pub templates: BTreeMap<String, Need>,
 }
 
 /// What all outboxes together ask of one topic.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Need {
     /// False if only a schema suggests that some event will go there.
     pub is_certain: bool,
     pub payload_bytes: usize,
     /// The transactional ids whose checkpoints it keeps.
     pub checkpoints_of: BTreeSet<String>,
+    /// The key and form of each outbox's events, if it takes any.
+    pub events: Vec<(Key, RecordForm)>,
 }
 
 impl Needs {
@@ -32,19 +34,22 @@ impl Needs {
             self.need(topic, true, 0).checkpoints_of.insert(id.clone());
         }
         let Some(router) = &outbox.router else { return };
-        for topic in router.named_topics().chain([&**router.dead_letter_topic()]) {
+        self.need(router.dead_letter_topic(), true, bytes);
+        let events = outbox.pipeline.as_ref().map(|pipeline| (pipeline.key, pipeline.form()));
+        for topic in router.named_topics() {
             if !topic.contains(EVENT_TYPE) {
-                self.need(topic, true, bytes);
+                self.need(topic, true, bytes).events.extend(events);
                 continue;
             }
-            let longest = self.templates.entry(topic.into()).or_default();
-            *longest = bytes.max(*longest);
+            let template = self.templates.entry(topic.into()).or_default();
+            template.payload_bytes = bytes.max(template.payload_bytes);
+            template.events.extend(events);
             let schemas = outbox.schemas.iter().flatten().flat_map(|schemas| schemas.texts());
             let expected = schemas.map(|(event_type, ..)| (event_type, false));
             let pending = pending_types(table).await.into_iter().map(|name| (name, true));
             for (event_type, is_certain) in expected.chain(pending) {
                 if let Some(topic) = router.topic_for(&event_type) {
-                    self.need(&topic, is_certain, bytes);
+                    self.need(&topic, is_certain, bytes).events.extend(events);
                 }
             }
         }
@@ -57,7 +62,7 @@ impl Needs {
 
     /// Adds those of the cluster's topics that a template could give.
     pub fn add_matching(&mut self, existing: &[String]) {
-        for (template, bytes) in self.templates.clone() {
+        for (template, need) in &self.templates {
             let start = template.split(EVENT_TYPE).next().unwrap_or_default();
             let end = template.rsplit(EVENT_TYPE).next().unwrap_or_default();
             // A bare `{event-type}` would match every topic of the cluster.
@@ -65,9 +70,7 @@ impl Needs {
                 start.len() + end.len() > 0 && topic.starts_with(start) && topic.ends_with(end)
             };
             for topic in existing.iter().filter(matches) {
-                if !self.topics.contains_key(topic) {
-                    self.need(topic, false, bytes);
-                }
+                self.topics.entry(topic.clone()).or_insert_with(|| need.clone());
             }
         }
     }

@@ -4,8 +4,8 @@ use tokio::task::block_in_place;
 
 use super::{Check, Finding, cluster::Cluster, needs::Need};
 use crate::{
-    Fault,
-    kafka::admin::{Partition, Resource, Topic},
+    Fault, Key,
+    kafka::{admin::{Partition, Resource, Topic}, topic_settings::{self, Obstacle, Settings}},
 };
 
 /// Room for a record's key and headers, a dead letter's too.
@@ -38,6 +38,7 @@ impl TopicChecks<'_> {
             self.replication(&partitions, number("min.insync.replicas")),
             self.size(number("max.message.bytes")),
         ];
+        findings.extend(self.suitability(&settings));
         if let Some(id) = self.need.checkpoints_of.first() {
             findings.push(self.cleanup(settings.get("cleanup.policy")));
             findings.push(self.readable(id));
@@ -56,7 +57,8 @@ impl TopicChecks<'_> {
             "--partitions 1 --config cleanup.policy=compact".into()
         };
         format!(
-            "run {} --create --topic {} {options}",
+            "run {} --create --topic {} {options} --replication-factor 3 \
+             --config min.insync.replicas=2, or see `outbox-relay init --kafka --help`",
             self.cluster.tool("kafka-topics"),
             self.name
         )
@@ -153,6 +155,27 @@ impl TopicChecks<'_> {
                 check.warning(format!("a checkpoint may outgrow its {limit} bytes"), raise)
             }
         }
+    }
+
+    /// Whether it takes events at all, and keeps each of them.
+    fn suitability(&self, settings: &Settings) -> Option<Finding> {
+        let (check, events) = (self.check("settings"), &self.need.events);
+        let obstacle = events.iter().find_map(|(_, form)| topic_settings::obstacle(settings, *form));
+        if let Some(Obstacle { cause, cure: (setting, value) }) = obstacle {
+            return Some(check.problem(format!("it {cause}"), self.alter(setting, value)));
+        }
+        let (key, _) = events.first().filter(|_| topic_settings::is_compacted(settings))?;
+        let delete = self.alter("cleanup.policy", "delete");
+        Some(match key {
+            Key::EventId => check.warning(
+                "it is compacted, but records are keyed by event id, so no record replaces another",
+                format!("{delete}, or set key = \"aggregate-id\" to keep each aggregate's last event"),
+            ),
+            _ => check.warning(
+                "it is compacted, so a consumer that lags misses all but each aggregate's last event",
+                format!("unless each event holds the aggregate's whole state, {delete}"),
+            ),
+        })
     }
 
     fn cleanup(&self, policy: Option<&String>) -> Finding {

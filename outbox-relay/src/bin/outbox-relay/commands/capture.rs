@@ -68,12 +68,7 @@ impl Capture {
         if script.statements.is_empty() {
             return print(format!("-- The table has no triggers for the outbox {}.", section.name));
         }
-        if !self.remove && section.topic.as_ref().is_some_and(|t| t.contains("{event-type}")) {
-            tracing::warn!(
-                "each kind of change gets its own topic, and order holds only within one. \
-                 Remedy: give the three event types one topic under `routes`"
-            );
-        }
+        require_one_topic(&script, &config, section)?;
         // First, since an event without its schema would become a dead letter.
         self.provide_schemas(&script, &config, section)?;
         if self.apply {
@@ -122,4 +117,21 @@ impl Capture {
             print(format!("-- The schema {}:\n-- {}\n", schema.file_name(), schema.document))
         })
     }
+}
+
+/// Order holds only within a topic, so with several a row's delete could overtake its insert.
+fn require_one_topic(script: &Script<'_>, config: &Config, section: &OutboxSection) -> Result<(), Fault> {
+    let (Some(first), Some(_)) = (script.schemas.first(), &section.topic) else { return Ok(()) };
+    let router = config.router(section)?;
+    let topic = router.topic_for(&first.event_type);
+    if script.schemas.iter().all(|schema| router.topic_for(&schema.event_type) == topic) {
+        return Ok(());
+    }
+    let routes = script.schemas.iter().map(|schema| format!("{} = \"TOPIC\"", schema.event_type));
+    Err(section.blame(Fault::new(
+        Scope::Configuration,
+        "this table's inserts, updates and deletes would go to different topics, \
+         where a delete can overtake its insert",
+        format!("give them one topic: routes = {{ {} }}", Vec::from_iter(routes).join(", ")),
+    )))
 }

@@ -17,7 +17,7 @@ use crate::{
   outbox-relay init --kafka --principal relay")]
 pub struct Init {
     /// Run the DDL
-    #[arg(long, conflicts_with_all = ["kafka", "principal"])]
+    #[arg(long, conflicts_with_all = ["kafka", "principal", "replicas"])]
     apply: bool,
 
     /// Print the commands that create Kafka's topics and ACLs instead, and connect to nothing
@@ -27,13 +27,18 @@ pub struct Init {
     /// Whom the ACLs are for, such as relay or User:CN=relay [default: sasl.username]
     #[arg(long, requires = "kafka", value_name = "NAME")]
     principal: Option<String>,
+
+    /// How many brokers keep a copy of each topic. Give 1 for a single test broker
+    #[arg(long, requires = "kafka", value_name = "COUNT", default_value_t = 3)]
+    #[arg(value_parser = clap::value_parser!(u16).range(1..))]
+    replicas: u16,
 }
 
 impl Init {
     pub async fn execute(&self, cli: &Cli) -> Result<(), Fault> {
         let config = cli.configure()?;
         if self.kafka {
-            print(init_kafka::script(&config, self.principal.as_deref())?)
+            print(init_kafka::script(&config, self.principal.as_deref(), self.replicas)?)
         } else {
             self.complete_database(&config).await
         }

@@ -5,9 +5,11 @@ use std::collections::BTreeSet;
 use outbox_core::internal::{Router, check_topic_name};
 use outbox_relay::{Delivery, Fault, Scope};
 
-use crate::config::{Config, OutboxSection};
+use crate::{config::{Config, OutboxSection}, output::count};
 
 const EVENT_TYPE: &str = "{event-type}";
+/// The size is that of the usual table's `CLOB(2M)`, with room for a key and headers.
+const FOR_EVENTS: &str = "--config cleanup.policy=delete --config max.message.bytes=2101248";
 
 /// What outboxes share is in here once.
 #[derive(Default)]
@@ -20,7 +22,7 @@ struct Needs {
     groups: BTreeSet<String>,
 }
 
-pub fn script(config: &Config, principal: Option<&str>) -> Result<String, Fault> {
+pub fn script(config: &Config, principal: Option<&str>, replicas: u16) -> Result<String, Fault> {
     let kafka = config.kafka_section()?;
     let mut needs = Needs::default();
     for outbox in &config.outboxes {
@@ -36,12 +38,15 @@ pub fn script(config: &Config, principal: Option<&str>) -> Result<String, Fault>
     let brokers = quote(&kafka.brokers()?)?;
     let mut lines = vec![
         "# On a secured cluster, add --command-config with an administrator's settings.".to_owned(),
-        "# Topics take the cluster's defaults. Settle the partitions now: a change breaks order."
-            .to_owned(),
-        "# Kafka takes about 1 MB. For payloads up to 2 MB, add --config max.message.bytes=2101248."
-            .to_owned(),
+        "# Settle --partitions now, since a later change breaks each aggregate's order.".to_owned(),
+        format!("# These need {}. For another number, give init --replicas.", count(replicas.into(), "broker")),
     ];
-    let create = format!("kafka-topics.sh --bootstrap-server {brokers} --create --if-not-exists");
+    // With one copy in sync, a lost disk would lose events that are marked as published.
+    let create = format!(
+        "kafka-topics.sh --bootstrap-server {brokers} --create --if-not-exists \
+         --replication-factor {replicas} --config min.insync.replicas={}",
+        replicas.min(2)
+    );
     lines.extend(needs.topic_commands(&create));
     lines.push(String::new());
     match principal.or(kafka.property("sasl.username")).map(str::trim) {
@@ -79,8 +84,8 @@ impl Needs {
 
     /// A legal topic name needs no quotes.
     fn topic_commands(&self, create: &str) -> Vec<String> {
-        let plain =
-            self.topics.union(&self.read_topics).map(|topic| format!("{create} --topic {topic}"));
+        let plain = self.topics.union(&self.read_topics);
+        let plain = plain.map(|topic| format!("{create} --topic {topic} {FOR_EVENTS}"));
         let compacted = self.checkpoint_topics.iter().map(|topic| {
             format!("{create} --topic {topic} --partitions 1 --config cleanup.policy=compact")
         });
@@ -88,7 +93,7 @@ impl Needs {
             let topic = template.replace(EVENT_TYPE, "order-created");
             format!(
                 "# {template} needs a topic for each event type. For OrderCreated:\n\
-                 # {create} --topic {topic}"
+                 # {create} --topic {topic} {FOR_EVENTS}"
             )
         });
         plain.chain(compacted).chain(examples).collect()

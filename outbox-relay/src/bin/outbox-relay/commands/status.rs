@@ -6,7 +6,7 @@ use outbox_relay::{
     Database, Fault,
     ops::lag::{self, Lag},
 };
-use outbox_sql::admin::{Admin, PendingRow, Selection};
+use outbox_sql::admin::{Admin, PendingRow, Replica, Selection};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::task::block_in_place;
@@ -46,6 +46,7 @@ pub struct Status {
 struct Report {
     name: String,
     owner: Option<String>,
+    replicas: Vec<Replica>,
     #[serde(flatten)]
     told: OwnersAccount,
     backlog_rows: Option<u64>,
@@ -138,12 +139,15 @@ impl Report {
     }
 
     async fn read(section: &OutboxSection, admin: &Admin) -> Result<Self, Fault> {
-        let (owner, told) = admin.owner().await?.map(|owner| (owner.name, owner.status)).unzip();
+        let owner = admin.owner().await?;
+        let replicas = admin.replicas(owner.as_ref()).await?;
+        let (owner, told) = owner.map(|owner| (owner.name, owner.status)).unzip();
         let (backlog, unresolved) = (admin.backlog().await?, admin.unresolved().await?);
         let by_reason = admin.count_dead_letters(&Selection::default()).await?;
         Ok(Self {
             name: section.name.clone(),
             owner,
+            replicas,
             told: told.and_then(|told| serde_json::from_value(told).ok()).unwrap_or_default(),
             backlog_rows: backlog.map(|backlog| backlog.rows),
             backlog_age_seconds: backlog.and_then(|it| it.oldest_age).map(|age| age.as_secs_f64()),
@@ -166,6 +170,7 @@ impl Report {
         for Told { cause, remedy, .. } in other.chain(of_topics.clone()) {
             lines.extend([("Why", cause.clone()), ("Remedy", remedy.clone())]);
         }
+        lines.extend(self.replicas.iter().map(|replica| ("Replica", describe(replica))));
         lines.push(("Backlog", self.backlog()));
         lines.extend(self.first_pending.iter().map(|row| {
             ("First pending", format!("row {}, {} of {}", row.id, row.event_type, row.aggregate_id))
@@ -215,4 +220,15 @@ impl Report {
         });
         format!("\n\n{}", table(["Group", "Topic", "Lag"], rows))
     }
+}
+
+fn describe(replica: &Replica) -> String {
+    let Replica { name, role, version, differing_settings, not_ready } = replica;
+    let mut text = format!("{name}, {role}, version {}", version.as_deref().unwrap_or("unknown"));
+    match differing_settings.as_deref().filter(|_| *role != "owner") {
+        None => {}
+        Some([]) => text += ", with the owner's settings",
+        Some(names) => text += &format!(", differs from the owner in {}", names.join(", ")),
+    }
+    not_ready.iter().fold(text, |text, why| format!("{text}; not ready: {why}"))
 }

@@ -1,0 +1,30 @@
+//! Brings the store's chain of batches up to the checkpoint.
+
+use super::Worker;
+use crate::{Batch, Fault};
+
+/// A round that changes the chain is followed by another. Two are enough unless tables go again.
+const ROUNDS: usize = 4;
+
+impl Worker {
+    /// The relay's tables can be lost between any two calls, so it ends only after a round that
+    /// found nothing to adopt and left no batch due.
+    pub(super) async fn catch_up(&self, checkpoint: &[Batch]) -> Result<(), Fault> {
+        for _ in 0..ROUNDS {
+            for batch in checkpoint {
+                // A refused batch was marked before, or belongs to another copy of the table.
+                self.store.mark(batch).await?;
+            }
+            let Some(upkeep) = &self.upkeep else { break };
+            let has_adopted = upkeep.adopt(checkpoint).await?;
+            if checkpoint.is_empty() {
+                break;
+            }
+            let last = self.store.last_batch().await?;
+            if !has_adopted && checkpoint.iter().all(|batch| batch.predecessor != last) {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,118 @@
+//! Settings with which a topic refuses every record, so that no row is to blame.
+
+use std::{collections::BTreeMap, sync::Mutex, time::Duration};
+
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use tokio::time::Instant;
+
+use super::{Kafka, context::Context, detached::Detached};
+use crate::{Fault, Outcome, Reason, Record, RecordForm, Scope};
+
+/// The relay's own headers and Kafka's framing take most of this.
+const SMALLEST_LIMIT_BYTES: usize = 512;
+const PATIENCE: Duration = Duration::from_secs(3);
+const KNOWN_FOR: Duration = Duration::from_secs(2);
+
+pub(crate) type Settings = BTreeMap<String, String>;
+
+/// Why a topic takes no record, and the setting and value with which it would.
+pub(crate) struct Obstacle {
+    pub cause: String,
+    pub cure: (&'static str, &'static str),
+}
+
+pub(crate) fn is_compacted(settings: &Settings) -> bool {
+    settings.get("cleanup.policy").is_some_and(|policy| policy.contains("compact"))
+}
+
+pub(crate) fn obstacle(settings: &Settings, form: RecordForm) -> Option<Obstacle> {
+    let found = |cause: &str, cure| Some(Obstacle { cause: cause.into(), cure });
+    let validates = |setting: &str| settings.get(setting).is_some_and(|value| value == "true");
+    let [of_keys, of_values] = ["confluent.key.schema.validation", "confluent.value.schema.validation"];
+    match settings.get("max.message.bytes").and_then(|limit| limit.parse().ok()) {
+        Some(limit @ ..SMALLEST_LIMIT_BYTES) => found(
+            &format!("takes only {limit} bytes, too few for an event with its headers"),
+            ("max.message.bytes", "1048588"),
+        ),
+        _ if is_compacted(settings) && !form.has_key => {
+            found("is compacted, so it refuses these records, which have no key", ("cleanup.policy", "delete"))
+        }
+        _ if validates(of_values) && !form.has_schema_id => {
+            found("takes only values with a schema registry's id", (of_values, "false"))
+        }
+        _ if validates(of_keys) && form.has_key => {
+            found("takes only keys with a schema registry's id", (of_keys, "false"))
+        }
+        _ => None,
+    }
+}
+
+fn fault(scope: Scope, topic: &str, Obstacle { cause, cure: (setting, value) }: Obstacle) -> Fault {
+    let remedy = format!("give it {setting}={value}; `outbox-relay doctor` prints the command");
+    Fault::new(scope, format!("the topic {topic} {cause}"), remedy)
+}
+
+pub(super) async fn check(kafka: &Kafka, topics: &[String], form: RecordForm) -> Result<(), Fault> {
+    for (topic, settings) in topics.iter().zip(describe(kafka, topics).await) {
+        if let Some(obstacle) = obstacle(&settings, form) {
+            return Err(fault(Scope::Setup, topic, obstacle));
+        }
+        if is_compacted(&settings) {
+            tracing::warn!(
+                "the topic {topic} is compacted, which does not suit events. \
+                 Remedy: run `outbox-relay doctor`"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Asks a topic that has refused a record whether it would refuse any.
+#[derive(Default)]
+pub(super) struct Refusals(Mutex<Option<(String, Instant, Settings)>>);
+
+impl Refusals {
+    /// Only a record that was sent alone becomes a dead letter, so only its refusal is looked into.
+    pub async fn explain(&self, kafka: &Kafka, records: &[Record], outcomes: &mut [Outcome]) {
+        let ([record], [outcome @ Outcome::Refused(_)]) = (records, outcomes) else { return };
+        let (topic, form) = (record.topic(), RecordForm::of(record));
+        let known = self.0.lock().ok().and_then(|mut known| known.take());
+        let known = known.filter(|(name, at, _)| name == topic && at.elapsed() < KNOWN_FOR);
+        let (name, at, mut settings) = match known {
+            Some(known) => known,
+            None => {
+                let settings = describe(kafka, &[topic.into()]).await.pop().unwrap_or_default();
+                (topic.into(), Instant::now(), settings)
+            }
+        };
+        // Without the right to see the settings, this is the only reason that Kafka has.
+        if settings.is_empty() && matches!(outcome, Outcome::Refused(it) if it.reason() == Reason::Rejected) {
+            settings.insert("cleanup.policy".into(), "compact".into());
+        }
+        // A dead letter that is refused goes again without its value, and then holds its topic.
+        if let Some(obstacle) = obstacle(&settings, form).filter(|_| record.rejection().is_none()) {
+            *outcome = Outcome::Failed(fault(Scope::Topic, topic, obstacle));
+        } else if let Ok(mut known) = self.0.lock() {
+            *known = Some((name, at, settings));
+        }
+    }
+}
+
+/// Each topic's settings, which are empty where Kafka does not show them.
+async fn describe(kafka: &Kafka, topics: &[String]) -> Vec<Settings> {
+    let client = kafka.client_config().ok().filter(|_| !topics.is_empty());
+    let client = client.and_then(|(mut config, context)| {
+        // By default a refused password would be tried again within milliseconds.
+        config.set("reconnect.backoff.ms", "5000").set("reconnect.backoff.max.ms", "5000");
+        config.create_with_context::<_, AdminClient<Context>>(context.fresh()).ok()
+    });
+    let Some(client) = client.map(Detached::new) else { return Vec::new() };
+    let resources = Vec::from_iter(topics.iter().map(|topic| ResourceSpecifier::Topic(topic)));
+    let options = AdminOptions::new().request_timeout(Some(PATIENCE));
+    let described = client.describe_configs(&resources, &options).await.unwrap_or_default();
+    let settings = described.into_iter().map(|resource| {
+        let entries = resource.into_iter().flat_map(|found| found.entries);
+        entries.map(|entry| (entry.name, entry.value.unwrap_or_default())).collect()
+    });
+    settings.collect()
+}

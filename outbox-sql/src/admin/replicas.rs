@@ -1,0 +1,45 @@
+//! The replicas that serve an outbox.
+
+use outbox_core::{Fault, internal::Profile};
+use serde::Serialize;
+
+use super::{Admin, Owner};
+
+/// One running relay.
+#[derive(Debug, Clone, Serialize)]
+pub struct Replica {
+    /// Its host, process id and a random part.
+    pub name: String,
+    /// `owner` or `standby`.
+    pub role: &'static str,
+    /// Its release, unless that is one which tells none.
+    pub version: Option<String>,
+    /// The settings in which it differs from the owner, if the owner's are known.
+    pub differing_settings: Option<Vec<String>>,
+    /// Why a standby could not do the owner's job.
+    pub not_ready: Option<String>,
+}
+
+impl Admin {
+    /// The owner, and then the standbys.
+    pub async fn replicas(&self, owner: Option<&Owner>) -> Result<Vec<Replica>, Fault> {
+        let owners = owner.and_then(|it| serde_json::from_value::<Profile>(it.status.clone()).ok());
+        let first = owner.map(|owner| Replica {
+            name: owner.name.clone(),
+            role: "owner",
+            version: owners.as_ref().map(|profile| profile.version.clone()),
+            differing_settings: Some(Vec::new()),
+            not_ready: None,
+        });
+        let standbys = self.table.list_standbys(&self.table.reader).await?.into_iter();
+        let standbys = standbys.filter(|(name, _)| owner.is_none_or(|it| it.name != *name));
+        let standbys = standbys.map(|(name, presence)| Replica {
+            name,
+            role: "standby",
+            differing_settings: owners.as_ref().map(|it| presence.profile.differences(it)),
+            version: Some(presence.profile.version),
+            not_ready: presence.not_ready,
+        });
+        Ok(first.into_iter().chain(standbys).collect())
+    }
+}

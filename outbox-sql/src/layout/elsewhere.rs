@@ -1,0 +1,80 @@
+//! Finds a table's lease or history in another library than the configured `state_library`.
+
+use outbox_core::{Fault, Scope};
+
+use super::{Layout, Side, TableName, names::unless_closed};
+use crate::{
+    connection::{Connection, Error},
+    dialect::Sees,
+    driver::{Fetch, Sql},
+};
+
+/// Each costs a statement, and a host can have a library for each of a thousand tenants.
+const MAX_LIBRARIES_WITH_A_NAMESAKE: usize = 20;
+
+impl Layout {
+    /// Fails if relays that keep their tables in another library serve this table, or have left
+    /// something there that this one would miss. A library that this user can't read is passed over.
+    pub async fn require_one_state_library(&self, connection: &Connection) -> Result<(), Fault> {
+        let Some(names) = self.identity.get().and_then(|it| it.names.as_ref()) else {
+            return Ok(());
+        };
+        let libraries = names.state_libraries(self, connection).await?;
+        // Unless its own is known, it could take itself for another.
+        if !libraries.iter().any(|(_, is_own)| *is_own) {
+            return Ok(());
+        }
+        let others = libraries.iter().filter(|(_, is_own)| !is_own).map(|(library, _)| library);
+        let (likely, unlikely): (Vec<_>, Vec<_>) =
+            others.partition(|library| names.is_in(library) || !library.has_namesake);
+        let unlikely = unlikely.into_iter().take(MAX_LIBRARIES_WITH_A_NAMESAKE);
+        for library in likely.into_iter().chain(unlikely) {
+            let (name, keys) = (&library.names[0], names.keys_in(library));
+            let found = unless_closed(self.trace_in(name, &keys, connection).await)?;
+            if let Some(trace) = found.flatten() {
+                return Err(Fault::new(
+                    Scope::Setup,
+                    format!(
+                        "{} {trace} in the library {name}, but this configuration uses {}",
+                        self.outbox,
+                        self.side(Side::Lease)
+                    ),
+                    format!(
+                        "give every relay of this table the same state_library, such as {name}; \
+                         to change it, follow \"Moving the relay's tables\" in docs/operations.md"
+                    ),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn trace_in(
+        &self,
+        library: &str,
+        keys: &[String],
+        connection: &Connection,
+    ) -> Result<Option<&'static str>, Error> {
+        let syntax = self.syntax();
+        let has = async |table: TableName, keys: &[String], condition: &str| {
+            let count = Sql::new(format!("SELECT COUNT(*) FROM {table} WHERE OUTBOX IN "))
+                .list(keys.iter().map(String::as_str))
+                .push(format_args!("{condition}{}", syntax.isolation(Sees::Everything)));
+            connection.query_value(count, Fetch::Integer).await.map(|rows| rows.count() > 0)
+        };
+        let there = |side| TableName::new(Some(library.into()), self.side(side).name, syntax);
+        let is_live = format!(" AND EXPIRES_AT >= {}", syntax.utc_now_plus(0));
+        Ok(if !has(there(Side::Lease), keys, "").await? {
+            None
+        } else if has(there(Side::Lease), keys, &is_live).await? {
+            Some("is owned by a relay that keeps its lease")
+        } else if has(there(Side::DeadLetters), keys, " AND RESOLVED = 0").await? {
+            Some("has open dead letters")
+        } else if !has(self.side(Side::Lease), &self.keys(), "").await? {
+            Some("has its history")
+        } else {
+            // A move of long ago, which left nothing behind that matters.
+            None
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Gives a table one key in the relay's own tables, whatever the configuration calls it.
+
+use outbox_core::Fault;
+
+use super::{Layout, Side, names::Names};
+use crate::{
+    connection::{Connection, Error},
+    dialect::Sees,
+    driver::{Fetch, Sql},
+};
+
+/// Starts the last batch of a key whose history has gone to another key.
+pub(crate) const MOVED: &str = "moved-";
+
+#[derive(Debug, Clone)]
+pub(super) struct Identity {
+    pub names: Option<Names>,
+    /// Every key that can stand for the table, in the same order for every relay.
+    pub keys: Vec<String>,
+    pub key: String,
+}
+
+impl Layout {
+    /// Looks the table up in the catalog, once. The relay's own tables must exist.
+    pub async fn identify(&self, connection: &Connection) -> Result<(), Fault> {
+        if self.identity.get().is_some() {
+            return Ok(());
+        }
+        let names = Names::read(self, connection).await?;
+        let mut keys = Vec::new();
+        if let Some(names) = &names {
+            let libraries = names.state_libraries(self, connection).await?;
+            let own = libraries.iter().find(|(_, is_own)| *is_own);
+            keys.extend(own.into_iter().flat_map(|(library, _)| names.keys_in(library)));
+        }
+        if !keys.contains(&self.configured_key()) {
+            keys.push(self.configured_key());
+        }
+        let key = self.key_in_use(&keys, connection).await?.unwrap_or_else(|| keys[0].clone());
+        self.identity.get_or_init(|| Identity { names, keys, key });
+        Ok(())
+    }
+
+    /// The live owner's key, or else the one with a history. So nothing stored has to move, and
+    /// a relay of a release that knows only its own spelling is met where it is.
+    async fn key_in_use(
+        &self,
+        keys: &[String],
+        connection: &Connection,
+    ) -> Result<Option<String>, Error> {
+        if keys.len() == 1 {
+            return Ok(None);
+        }
+        let signs = [
+            (Side::Lease, format!("EXPIRES_AT >= {}", self.syntax().utc_now_plus(0))),
+            (Side::LastBatch, format!("LAST_BATCH NOT LIKE '{MOVED}%'")),
+            (Side::DeadLetters, "RESOLVED = 0".into()),
+        ];
+        for (side, sign) in signs {
+            let table = self.side(side);
+            let select = Sql::new(format!("SELECT DISTINCT OUTBOX FROM {table} WHERE {sign}"))
+                .push(" AND OUTBOX IN ")
+                .list(keys.iter().map(String::as_str))
+                .push(self.syntax().isolation(Sees::Everything));
+            let rows = connection.query(select, [Fetch::Text(1_024)]).await?;
+            let used = Vec::from_iter(rows.into_iter().filter_map(|[key]| key.into_text()));
+            if let Some(key) = keys.iter().find(|key| used.contains(key)) {
+                return Ok(Some(key.clone()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Names the outbox in the relay's own tables.
+    pub fn key(&self) -> String {
+        self.identity.get().map_or_else(|| self.configured_key(), |it| it.key.clone())
+    }
+
+    /// Every key that can stand for the table, in the same order for every relay.
+    pub fn keys(&self) -> Vec<String> {
+        self.identity.get().map_or_else(|| vec![self.configured_key()], |it| it.keys.clone())
+    }
+
+    /// The keys of the table's other names.
+    pub fn other_keys(&self) -> Vec<String> {
+        let (key, mut keys) = (self.key(), self.keys());
+        keys.retain(|other| *other != key);
+        keys
+    }
+
+    /// The table as SQL, in one spelling for all its names.
+    pub fn true_name(&self) -> String {
+        let names = self.identity.get().and_then(|identity| identity.names.as_ref());
+        names.map_or_else(|| self.outbox.to_string(), |names| names.table(self).to_string())
+    }
+
+    /// It leaves out a library that both share, so that it survives renaming that library.
+    fn configured_key(&self) -> String {
+        match self.outbox.library.as_ref().filter(|_| self.outbox.library != self.state_library) {
+            Some(library) => format!("{library}.{}", self.outbox.name),
+            None => self.outbox.name.clone(),
+        }
+    }
+}
