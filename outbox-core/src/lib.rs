@@ -33,8 +33,8 @@ pub use model::{
 pub use observe::{HeldTopic, Monitor, OutboxStatus, State, Status};
 pub use pipeline::{Key, UnknownSchema};
 pub use ports::{
-    Backlog, Claim, Lease, Marked, Outcome, Page, Pending, Publisher, Query, RecordForm, Scan, Shipment,
-    Standing, Store, Transform,
+    Backlog, Claim, Lease, Marked, Outcome, Page, Pending, Publisher, Query, RecordForm, Scan,
+    Shipment, Standing, Store, Transform,
 };
 pub use protect::{Keyring, Protect};
 pub use quiet::QuietHours;
@@ -70,7 +70,9 @@ pub mod internal {
         ports::{Presence, Profile, Roster, Sighting, Unresolved, Upkeep},
         quiet::find_time_zone,
         runtime::{Duty, Replica, Until, Worker, host_name, run},
-        schema::{Compatibility, Registered, RegistryClient, SchemaStanding, Schemas, StoredSchema},
+        schema::{
+            Compatibility, Registered, RegistryClient, SchemaStanding, Schemas, StoredSchema,
+        },
         text_file::read as read_text_file,
     };
 }

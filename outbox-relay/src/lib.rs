@@ -43,9 +43,9 @@ pub use kafka::{Kafka, OAuthToken};
 pub use outbox_core::{
     Backlog, Batch, BatchId, BatchRow, Claim, DeadLetter, Decision, Event, Fault, Format,
     HeldTopic, InboxStatus, Key, Keyring, Lease, Marked, Monitor, OutboxStatus, Outcome, Page,
-    Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record, RecordForm, Rejection, Scan,
-    Scope, Secret, Shipment, Standing, State, Status, StoppedPartition, Store, Subjects,
-    Traceparent, Transform, UnknownSchema, async_trait,
+    Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record, RecordForm,
+    Rejection, Scan, Scope, Secret, Shipment, Standing, State, Status, StoppedPartition, Store,
+    Subjects, Traceparent, Transform, UnknownSchema, async_trait,
 };
 pub use outbox_sql::{Column, Database, Dialect, Insert, NewEvent, OutboxTable};
 /// The version of `prometheus` whose registry [`RelayBuilder::metrics_registry`] takes.

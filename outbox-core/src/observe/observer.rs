@@ -5,7 +5,10 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{foreign_marks::ForeignMarks, HeldTopic, Metrics, OutboxStatus, RecentFaults, State, set_if_known};
+use super::{
+    HeldTopic, Metrics, OutboxStatus, RecentFaults, State, foreign_marks::ForeignMarks,
+    set_if_known,
+};
 use crate::{Backlog, Fault, Reason, Record, Scope};
 
 /// Keeps one outbox's status, metrics and log in step.

@@ -4,7 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Pipeline, UnknownSchema, coverage::{Coverage, Coverages}, payload::Payload};
+use super::{
+    Pipeline, UnknownSchema,
+    coverage::{Coverage, Coverages},
+    payload::Payload,
+};
 use crate::{
     Decision, Event, Fault, Format, Reason, Rejection, Scope,
     protect::Rules,
@@ -83,8 +87,7 @@ impl<'a> Checker<'a> {
         }
         let version = envelope.schema_version.clone();
         let (event_type, version) =
-            type_and_version(event.event_type(), version.as_deref())
-                .map_err(Decision::Reject)?;
+            type_and_version(event.event_type(), version.as_deref()).map_err(Decision::Reject)?;
         let claim = Claim { topic, event_type, version };
         let validated = self.validate(claim, payload.instance(&rules), envelope).await;
         validated.map_err(|decision| match decision {

@@ -21,8 +21,9 @@ use serde::Deserialize;
 use tokio::time::Instant;
 
 use crate::{
-    model::DeadValue, Decision, Event, Fault, Format, Reason, Record, Rejection, Scope, Transform,
+    Decision, Event, Fault, Format, Reason, Record, Rejection, Scope, Transform,
     format::{Headers, TraceSource},
+    model::DeadValue,
     protect::Protection,
     schema::{Registered, Schemas},
 };

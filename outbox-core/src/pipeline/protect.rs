@@ -51,7 +51,12 @@ impl Pipeline {
         let coverage = checker.coverage((&row_type, &version), envelope.original_id).await?;
         coverage.gap.clone().map_or(Ok(()), Err)?;
         if let Some(other_type) = &other_type {
-            checker.coverage((other_type, &version), None).await?.gap.clone().map_or(Ok(()), Err)?;
+            checker
+                .coverage((other_type, &version), None)
+                .await?
+                .gap
+                .clone()
+                .map_or(Ok(()), Err)?;
         }
         let has_known_type = coverage.schema.is_some()
             || matches!(decision, Decision::Reject(why) if why.reason() == Reason::UnknownSchemaVersion);
@@ -78,7 +83,8 @@ impl Pipeline {
             // A type that has no schema may be a mistyped form of any other.
             let rules =
                 if has_known_type { protection.of_types(&types) } else { protection.of_any_type() };
-            let (expected, schema) = (rules.expected_in(&types, &version), coverage.schema.as_ref());
+            let (expected, schema) =
+                (rules.expected_in(&types, &version), coverage.schema.as_ref());
             let required = expected.declared_in(schema.filter(|_| other_type.is_none()));
             protection.for_dead_letter(&expected, &required, &original, schema)
         })))

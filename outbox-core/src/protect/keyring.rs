@@ -64,7 +64,8 @@ impl Keyring {
                 wrong(problem.into(), "make a key with `openssl rand -base64 32`")
             })?;
         if parse_key(kid) == Some(key) {
-            let remedy = "give it a name such as 2026-07, since every encrypted field shows that name";
+            let remedy =
+                "give it a name such as 2026-07, since every encrypted field shows that name";
             return Err(Fault::new(Scope::Configuration, "a key has itself as its name", remedy));
         }
         self.keys.insert(kid.into(), Arc::new(SecretBox::new(Box::new(key))));
@@ -96,7 +97,8 @@ impl Keyring {
             let cipher = Aes256Gcm::new(self.key(&jwe.kid)?.into());
             let field = jwe.open(&cipher).filter(|field| layers > 0 && is_json(field));
             let field = field.ok_or_else(|| {
-                let cause = format!("the key {} does not open a field that names it", shown(&jwe.kid));
+                let cause =
+                    format!("the key {} does not open a field that names it", shown(&jwe.kid));
                 let remedy = "check that the file holds the key that the writer used, \
                     and that the record is unchanged";
                 Fault::new(Scope::Row, cause, remedy)
@@ -110,7 +112,11 @@ impl Keyring {
     }
 
     /// The message does not quote `kid`, which may be a secret of any form.
-    pub(super) fn key_for_rule(&self, kid: &str, path: &JsonPath) -> Result<&[u8; KEY_BYTES], Fault> {
+    pub(super) fn key_for_rule(
+        &self,
+        kid: &str,
+        path: &JsonPath,
+    ) -> Result<&[u8; KEY_BYTES], Fault> {
         self.key(kid).map_err(|_| {
             let cause = format!("the key of the rule for {path} is not a name under key_files");
             let remedy = "put the key in a file, name that file under key_files, and give the rule that name";

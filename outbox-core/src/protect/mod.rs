@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 pub use jwe::without_ciphertext;
 pub use keyring::{Keyring, is_key_text};
-pub(crate) use rule::{Effect, is_same_name};
 pub use rule::Protect;
 use rule::Rule;
+pub(crate) use rule::{Effect, is_same_name};
 use serde_json::Value;
 pub(crate) use versions::{Versions, split_name, version_in};
 

@@ -6,8 +6,7 @@ use heck::ToSnakeCase;
 use serde_json::Value;
 
 use super::{
-    Rules,
-    known,
+    Rules, known,
     rule::{Rule, is_same_name},
 };
 use crate::{Fault, Scope, json_path::Step};
@@ -32,7 +31,9 @@ impl Rules<'_> {
             let mut names = rule.names();
             place.iter().all(|name| names.next().is_some_and(|it| is_same_name(it, name)))
         };
-        rule.words.last().is_some_and(|last| has(&words_of(place.last().copied().into_iter()), last))
+        rule.words
+            .last()
+            .is_some_and(|last| has(&words_of(place.last().copied().into_iter()), last))
             && is_namesake()
             && self.protected_depth(place).is_none()
             && !self.0.iter().any(is_on_the_way)

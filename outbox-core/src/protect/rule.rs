@@ -6,8 +6,14 @@ use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use sha2::Sha256;
 
-use super::{Keyring, absence::Absence, jwe::Sealer, keyring::shown, namesakes::words_of, versions::Seen};
-use crate::{Fault, Scope, json_path::{JsonPath, Step}, model::unpad};
+use super::{
+    Keyring, absence::Absence, jwe::Sealer, keyring::shown, namesakes::words_of, versions::Seen,
+};
+use crate::{
+    Fault, Scope,
+    json_path::{JsonPath, Step},
+    model::unpad,
+};
 
 /// What stands for an object, an array or a boolean.
 const FULL_MASK: &str = "****";
@@ -26,8 +32,8 @@ pub struct Protect {
 }
 
 /// It leaves out the key's name, where a key can have been put by mistake.
-impl std::fmt::Debug for Protect {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Protect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let action = match &self.action {
             Action::Remove => "remove".into(),
             Action::Mask { keep } => format!("mask, keep {keep}"),

@@ -107,7 +107,8 @@ impl Gap<'_> {
         } else {
             format!("but has {}", namesake.as_ref()?)
         };
-        let cause = format!("{event_type} {version} lacks the protected field {}, {why}", rule.path);
+        let cause =
+            format!("{event_type} {version} lacks the protected field {}, {why}", rule.path);
         let other_rule = match &namesake {
             Some(path) => format!("if it is {path} there, also add a rule for that path"),
             None => "if it has another name there, also add a rule for that name".into(),
@@ -130,7 +131,8 @@ impl Gap<'_> {
         let Self { rule, event_type, among, .. } = *self;
         let is_named = |name: &str| is_same_name(name, event_type);
         let is_in_no_schema = || !among.all.iter().any(|it| known::has_path(it, &rule.path.steps));
-        let lists_a_version = || among.of_type.iter().any(|it| rule.is_absent_in(event_type, &it.0));
+        let lists_a_version =
+            || among.of_type.iter().any(|it| rule.is_absent_in(event_type, &it.0));
         rule.named_event_types().any(is_named) || (lists_a_version() && is_in_no_schema())
     }
 }

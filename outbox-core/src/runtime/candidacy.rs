@@ -111,7 +111,12 @@ mod tests {
     }
 
     /// The first second of the vacancy at which a standby for `orders` claims, within an hour.
-    fn takes_over(owners: Option<&str>, beside: u64, is_released: bool, is_fit: bool) -> Option<u64> {
+    fn takes_over(
+        owners: Option<&str>,
+        beside: u64,
+        is_released: bool,
+        is_fit: bool,
+    ) -> Option<u64> {
         let (start, mut candidacy) = (Instant::now(), Candidacy::default());
         let at = |seconds| start + Duration::from_secs(seconds);
         let live =

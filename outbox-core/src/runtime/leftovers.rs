@@ -46,7 +46,8 @@ impl Worker {
         if held == 0 {
             return Ok(Leftovers::Coming);
         }
-        let cause = format!("rows remain that wait behind dead letters of their aggregates: {held}");
+        let cause =
+            format!("rows remain that wait behind dead letters of their aggregates: {held}");
         Ok(Leftovers::Stuck(Fault::new(Scope::Row, cause, MEND_DEAD_LETTERS)))
     }
 
@@ -62,7 +63,9 @@ impl Worker {
         let named = Vec::from_iter(rows.iter().map(Position::to_string)).join(", ");
         Leftovers::Stuck(Fault::new(
             Scope::Row,
-            format!("another job has kept pending rows locked for {LOCK_PATIENCE:?}, such as {named}"),
+            format!(
+                "another job has kept pending rows locked for {LOCK_PATIENCE:?}, such as {named}"
+            ),
             "have that job commit or end, and run it again; `outbox-relay doctor` names the job",
         ))
     }

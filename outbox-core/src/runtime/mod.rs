@@ -18,7 +18,10 @@ pub use replica::{Replica, host_name};
 use tokio::task::{JoinError, JoinSet};
 
 use crate::{
-    Fault, Lease, Publisher, Scope, Store, engine::Settings, observe::Observer, pipeline::Pipeline,
+    Fault, Lease, Publisher, Scope, Store,
+    engine::Settings,
+    observe::Observer,
+    pipeline::Pipeline,
     ports::{Profile, Roster, Upkeep},
 };
 

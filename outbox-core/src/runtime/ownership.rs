@@ -17,7 +17,9 @@ use tokio::{
 };
 
 use super::{Duty, Worker, candidacy::Candidacy, replica::Replica, term::TermEnd};
-use crate::{Claim, Fault, Lease, Scope, Standing, State, OutboxStatus, observe::Stage, ports::Profile};
+use crate::{
+    Claim, Fault, Lease, OutboxStatus, Scope, Standing, State, observe::Stage, ports::Profile,
+};
 
 const LEASE_DURATION: Duration = Duration::from_secs(6);
 /// An owner stops this long after it asked, a little before the database would let another in.
@@ -66,7 +68,8 @@ impl Duty for Worker {
     }
 
     async fn check_topics(self: Arc<Self>) -> Result<(), Fault> {
-        let checked = self.publisher.check_settings(&self.event_topics(), self.pipeline.form()).await;
+        let checked =
+            self.publisher.check_settings(&self.event_topics(), self.pipeline.form()).await;
         checked.map_err(|fault| fault.context(format_args!("outbox {}", self.observer.name())))
     }
 
@@ -199,14 +202,19 @@ impl Worker {
         self.observer.not_owner(State::Stalled, None, Some(fault));
     }
 
-    pub(super) async fn claim(&self, lease: &dyn Lease, replica: &Replica) -> Result<Standing, Fault> {
+    pub(super) async fn claim(
+        &self,
+        lease: &dyn Lease,
+        replica: &Replica,
+    ) -> Result<Standing, Fault> {
         let mut status = self.observer.status();
         status.held_topics.truncate(MAX_HELD_TOPICS_STORED);
         let claim = Claim {
             holder: replica.name.clone(),
             duration: LEASE_DURATION,
             load: replica.load(),
-            status: serde_json::to_string(&Account { status, profile: &self.profile }).unwrap_or_default(),
+            status: serde_json::to_string(&Account { status, profile: &self.profile })
+                .unwrap_or_default(),
         };
         lease.claim(&claim).await.inspect_err(|fault| self.observer.failed(Stage::Lease, fault))
     }

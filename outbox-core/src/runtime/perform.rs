@@ -34,7 +34,8 @@ impl Worker {
     }
 
     async fn recover(self: &Arc<Self>) -> Result<Recovery, Fault> {
-        let stored = if self.settings.exactly_once { self.publisher.recover().await? } else { None };
+        let stored =
+            if self.settings.exactly_once { self.publisher.recover().await? } else { None };
         let checkpoint = stored.as_deref().map(checkpoint::decode).transpose()?;
         self.catch_up(&checkpoint.unwrap_or_default()).await?;
         self.observer.recovered();

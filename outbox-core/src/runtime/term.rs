@@ -14,7 +14,10 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use super::{Until, Worker, calls::Calls, leftovers::Leftovers, ownership::Tenure, replica::Replica, upkeep::held_aggregates};
+use super::{
+    Until, Worker, calls::Calls, leftovers::Leftovers, ownership::Tenure, replica::Replica,
+    upkeep::held_aggregates,
+};
 use crate::{
     Backlog, Fault, Marked, Outcome,
     engine::{Engine, Finding, Report, refused_mark},

@@ -63,7 +63,10 @@ impl Compiled {
             .schemas
             .iter()
             .filter_map(|(name, it)| Some((version_order(name.strip_prefix(&prefix)?), it)));
-        BTreeMap::from_iter(versions).range(..version_order(version)).map(|(_, schema)| *schema).collect()
+        BTreeMap::from_iter(versions)
+            .range(..version_order(version))
+            .map(|(_, schema)| *schema)
+            .collect()
     }
 
     fn why_not(&self, event_type: &str) -> Rejection {

@@ -22,7 +22,9 @@ use std::{
 use files::Source;
 use folder::Loaded;
 pub(crate) use registered::Claim;
-pub use registered::{Compatibility, Standing as SchemaStanding, Registered, RegistryClient, StoredSchema, Subjects};
+pub use registered::{
+    Compatibility, Registered, RegistryClient, Standing as SchemaStanding, StoredSchema, Subjects,
+};
 use serde_json::Value;
 pub(crate) use validate::{Instance, Shape};
 

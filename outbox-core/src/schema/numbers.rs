@@ -85,7 +85,8 @@ fn with_placeholders(
     rewrite(text, |literal| {
         let number = Some(literal).filter(|it| it.len() <= MAX_DIGITS);
         let number = number.and_then(|it| it.parse::<BigDecimal>().ok());
-        let number = number.filter(|it| it.fractional_digit_count().unsigned_abs() <= MAX_DIGITS as u64);
+        let number =
+            number.filter(|it| it.fractional_digit_count().unsigned_abs() <= MAX_DIGITS as u64);
         let number = number.map(|it| it.normalized()).ok_or_else(|| {
             Rejection::new(Reason::TooLarge, format!("a number has more than {MAX_DIGITS} digits"))
         })?;
@@ -119,13 +120,15 @@ fn literals(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
             at = if text[at] == b'"' { string_end(text, at) } else { at + 1 };
         }
         let start = at;
-        at += text[at..].iter().take_while(|it| it.is_ascii_digit() || b"+-.eE".contains(it)).count();
+        at +=
+            text[at..].iter().take_while(|it| it.is_ascii_digit() || b"+-.eE".contains(it)).count();
         Some(start..at)
     })
 }
 
 fn is_long(literal: &str) -> bool {
-    literal.contains(['e', 'E']) || literal.bytes().filter(u8::is_ascii_digit).count() > FLOAT_DIGITS
+    literal.contains(['e', 'E'])
+        || literal.bytes().filter(u8::is_ascii_digit).count() > FLOAT_DIGITS
 }
 
 fn is_placeholder(number: f64) -> bool {
@@ -193,9 +196,12 @@ impl<'i> Keyword<'i, JsonText> for Arithmetic {
             Test::Bound(allowed) if is_placeholder(number) || is_placeholder(self.operand) => {
                 allowed.contains(&exact(number).cmp(&self.exact_operand))
             }
-            Test::Bound(allowed) => number.partial_cmp(&self.operand).is_some_and(|it| allowed.contains(&it)),
+            Test::Bound(allowed) => {
+                number.partial_cmp(&self.operand).is_some_and(|it| allowed.contains(&it))
+            }
             Test::Multiple => {
-                self.exact_operand > BigDecimal::zero() && (exact(number) % &self.exact_operand).is_zero()
+                self.exact_operand > BigDecimal::zero()
+                    && (exact(number) % &self.exact_operand).is_zero()
             }
         }
     }

@@ -25,11 +25,16 @@ const ELEMENTS: [&str; 5] =
 /// The original's own text, if the rules change nothing that it says.
 pub(super) fn text(schema: &Schema, rules: &Rules<'_>) -> Arc<str> {
     let published = rules.effects().fold(schema.document.clone(), |document, (path, effect)| {
-        let mut rewriter = Rewriter { root: &document, removes: effect == Effect::Remove, open: Vec::new() };
+        let mut rewriter =
+            Rewriter { root: &document, removes: effect == Effect::Remove, open: Vec::new() };
         let published = rewriter.rewrite(&document, &path.steps);
         with_original_targets(published, &document)
     });
-    if published == schema.document { schema.text.clone() } else { numbers::schema_text(&published) }
+    if published == schema.document {
+        schema.text.clone()
+    } else {
+        numbers::schema_text(&published)
+    }
 }
 
 /// Another field's `$ref` may point at what was rewritten, and must go on meaning the original.
@@ -38,7 +43,9 @@ fn with_original_targets(mut published: Value, original: &Value) -> Value {
     let first = original[DEFINITIONS].as_object().map_or(0, Map::len);
     each_reference(&mut original.clone(), &mut |reference| {
         let pointer = reference.strip_prefix('#').unwrap_or("no pointer");
-        if let Some(target) = original.pointer(pointer).filter(|it| Some(*it) != published.pointer(pointer)) {
+        if let Some(target) =
+            original.pointer(pointer).filter(|it| Some(*it) != published.pointer(pointer))
+        {
             let name = format!("unprotected_{}", first + copies.len());
             copies.entry(reference.clone()).or_insert((name, without_identity(target)));
         }
@@ -95,7 +102,10 @@ impl Rewriter<'_> {
         let new = self.follow_reference(new, steps);
         // A lone value counts as an array of one.
         let is_lone = keywords.get("type").is_none_or(|it| it != "array");
-        match matches!(step, Step::AnyIndex | Step::Index(0)) && is_lone && !std::ptr::eq(schema, self.root) {
+        match matches!(step, Step::AnyIndex | Step::Index(0))
+            && is_lone
+            && !std::ptr::eq(schema, self.root)
+        {
             true => either(new, self.rewrite(schema, rest)),
             false => new,
         }
@@ -140,7 +150,8 @@ impl Rewriter<'_> {
             return;
         }
         // These also judge members that the rule leaves alone.
-        let mut widen = |member: &mut Value| *member = either(member.clone(), self.rewrite(member, rest));
+        let mut widen =
+            |member: &mut Value| *member = either(member.clone(), self.rewrite(member, rest));
         members(new, "patternProperties").for_each(|(_, member)| widen(member));
         for keyword in OTHER_MEMBERS {
             new.get_mut(keyword).into_iter().for_each(&mut widen);
@@ -150,10 +161,12 @@ impl Rewriter<'_> {
     fn rewrite_elements(&mut self, new: &mut Map<String, Value>, steps: &[Step], is_one: bool) {
         if self.removes && steps.is_empty() {
             // The elements that remain may have moved up.
-            let has_places = new.contains_key("prefixItems") || new.get("items").is_some_and(Value::is_array);
+            let has_places =
+                new.contains_key("prefixItems") || new.get("items").is_some_and(Value::is_array);
             new.retain(|keyword, _| {
                 let keyword = keyword.as_str();
-                !(["minItems", "contains"].contains(&keyword) || has_places && ELEMENTS.contains(&keyword))
+                !(["minItems", "contains"].contains(&keyword)
+                    || has_places && ELEMENTS.contains(&keyword))
             });
             return;
         }
@@ -174,7 +187,9 @@ impl Rewriter<'_> {
             members(new, keyword).for_each(|(_, it)| *it = self.rewrite(it, steps));
         }
         // A condition on a protected value no longer says which branch the original took.
-        let mut take_changed = |keyword| (new.get(keyword) != before.get(keyword)).then(|| new.remove(keyword)).flatten();
+        let mut take_changed = |keyword| {
+            (new.get(keyword) != before.get(keyword)).then(|| new.remove(keyword)).flatten()
+        };
         take_changed("not");
         let (one_of, condition) = (take_changed("oneOf"), take_changed("if"));
         let branches = condition.map(|condition| {

@@ -148,7 +148,11 @@ impl Registered {
         if rules.is_empty() {
             return Ok(original.id);
         }
-        let subject = format!("{}-protected-{}", self.subject(claim.topic, claim.event_type), original.number);
+        let subject = format!(
+            "{}-protected-{}",
+            self.subject(claim.topic, claim.event_type),
+            original.number
+        );
         let register = || {
             let (client, subject, id) = (self.client.clone(), subject.clone(), original.id);
             let text = published::text(&original.schema, rules);
@@ -178,7 +182,8 @@ impl Registered {
             Err(refusal) => refusal,
         };
         let fresh = self.versions_of(&subject, Some(since)).await.map_err(Decision::Wait)?;
-        if Arc::ptr_eq(&known, &fresh) { Err(refusal) } else { judge(&fresh) }.map_err(Decision::Reject)
+        if Arc::ptr_eq(&known, &fresh) { Err(refusal) } else { judge(&fresh) }
+            .map_err(Decision::Reject)
     }
 
     async fn versions_of(
@@ -189,7 +194,12 @@ impl Registered {
         let fetch = || {
             let (client, subject) = (self.client.clone(), subject.to_owned());
             async move {
-                client.versions(&subject).await?.iter().map(|it| compile(it, &subject).map(Arc::new)).collect()
+                client
+                    .versions(&subject)
+                    .await?
+                    .iter()
+                    .map(|it| compile(it, &subject).map(Arc::new))
+                    .collect()
             }
         };
         self.versions.get(subject.into(), since, fetch).await

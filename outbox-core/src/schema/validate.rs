@@ -13,7 +13,10 @@ use jsonschema::{
 };
 use serde_json::Value;
 
-use super::{numbers, patterns::{self, OverBudget, Pattern}};
+use super::{
+    numbers,
+    patterns::{self, OverBudget, Pattern},
+};
 use crate::{Reason, Rejection, protect::Rules};
 
 const EXPLAINED_DEPTH: usize = 5;
@@ -76,7 +79,8 @@ pub(super) fn options<'r>() -> ValidationOptions<'r, Arc<dyn Retrieve>, JsonText
         Ok(Box::new(pattern.ok_or_else(wrong)?))
     });
     numbers::KEYWORDS.into_iter().fold(options, |options, name| {
-        options.with_keyword(name, move |schema, value, _| Ok(numbers::keyword(name, schema, value)))
+        options
+            .with_keyword(name, move |schema, value, _| Ok(numbers::keyword(name, schema, value)))
     })
 }
 

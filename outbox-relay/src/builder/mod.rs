@@ -111,7 +111,11 @@ impl RelayBuilder {
         let metrics = Metrics::register(&self.registry)?;
         let workers = self.outboxes.into_iter().zip(parts).map(|(outbox, parts)| Worker {
             profile: outbox.profile(),
-            roster: parts.table.clone().filter(|_| outbox.lease.is_none()).map(|table| table as Arc<dyn Roster>),
+            roster: parts
+                .table
+                .clone()
+                .filter(|_| outbox.lease.is_none())
+                .map(|table| table as Arc<dyn Roster>),
             store: parts.store,
             lease: outbox.lease.or(parts.table.clone().map(|table| table as Arc<dyn Lease>)),
             upkeep: parts.table.map(|table| table as Arc<dyn Upkeep>),

@@ -142,7 +142,8 @@ impl Outbox {
 
     /// This outbox's table in a database, for creating it or appending to it.
     pub fn table_in(&self, database: &Database) -> Result<OutboxTable, Fault> {
-        let table = OutboxTable::new(database, required("table", &self.table)?)?.with_holds(self.holds);
+        let table =
+            OutboxTable::new(database, required("table", &self.table)?)?.with_holds(self.holds);
         let table = self.state_library.iter().try_fold(table, |t, name| t.state_library(name))?;
         let table = self.ccsid.into_iter().try_fold(table, OutboxTable::ccsid)?;
         let table = self.records.columns().try_fold(table, OutboxTable::further_column)?;
@@ -208,7 +209,8 @@ impl Outbox {
     /// What a dead letter means for the later events of its aggregate. Holding them needs a table.
     pub fn after_dead_letter(mut self, policy: AfterDeadLetter) -> Self {
         self.settings.hold_aggregates = policy == AfterDeadLetter::HoldAggregate;
-        self.holds = if self.settings.hold_aggregates { HoldPolicy::Chosen } else { HoldPolicy::Off };
+        self.holds =
+            if self.settings.hold_aggregates { HoldPolicy::Chosen } else { HoldPolicy::Off };
         self
     }
 

@@ -77,7 +77,10 @@ pub(super) fn silent_topic(topic: &str) -> Fault {
 
 /// Prefers what the client last heard from a broker to the symptom, which is mostly a timeout.
 pub(crate) fn unreachable_cluster(symptom: &str, context: &Context) -> Fault {
-    context.trouble().unwrap_or_else(|| Trouble::new(Code::Unknown, symptom, "", |it| context.redact(it))).fault()
+    context
+        .trouble()
+        .unwrap_or_else(|| Trouble::new(Code::Unknown, symptom, "", |it| context.redact(it)))
+        .fault()
 }
 
 pub(super) fn broken_producer(code: Code, reason: &str, context: &Context) -> Fault {

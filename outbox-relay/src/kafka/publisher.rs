@@ -31,7 +31,12 @@ struct WarmPartitions(BTreeMap<(String, i32), Instant>);
 
 impl IdempotentPublisher {
     pub fn new(kafka: Kafka) -> Self {
-        Self { kafka, batch_size: BatchSize::default(), refusals: Refusals::default(), idle: Mutex::default() }
+        Self {
+            kafka,
+            batch_size: BatchSize::default(),
+            refusals: Refusals::default(),
+            idle: Mutex::default(),
+        }
     }
 }
 

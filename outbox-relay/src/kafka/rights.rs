@@ -67,8 +67,9 @@ fn allowed(client: &Client, topic: &str) -> Option<Vec<Operation>> {
             {
                 let described = native::rd_kafka_DescribeTopics_result_topics(result, &mut count);
                 if count > 0 {
-                    let first =
-                        native::rd_kafka_TopicDescription_authorized_operations(*described, &mut count);
+                    let first = native::rd_kafka_TopicDescription_authorized_operations(
+                        *described, &mut count,
+                    );
                     allowed = (!first.is_null() && count > 0)
                         .then(|| slice::from_raw_parts(first, count).to_vec());
                 }

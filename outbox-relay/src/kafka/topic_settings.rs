@@ -28,15 +28,17 @@ pub(crate) fn is_compacted(settings: &Settings) -> bool {
 pub(crate) fn obstacle(settings: &Settings, form: RecordForm) -> Option<Obstacle> {
     let found = |cause: &str, cure| Some(Obstacle { cause: cause.into(), cure });
     let validates = |setting: &str| settings.get(setting).is_some_and(|value| value == "true");
-    let [of_keys, of_values] = ["confluent.key.schema.validation", "confluent.value.schema.validation"];
+    let [of_keys, of_values] =
+        ["confluent.key.schema.validation", "confluent.value.schema.validation"];
     match settings.get("max.message.bytes").and_then(|limit| limit.parse().ok()) {
         Some(limit @ ..SMALLEST_LIMIT_BYTES) => found(
             &format!("takes only {limit} bytes, too few for an event with its headers"),
             ("max.message.bytes", "1048588"),
         ),
-        _ if is_compacted(settings) && !form.has_key => {
-            found("is compacted, so it refuses these records, which have no key", ("cleanup.policy", "delete"))
-        }
+        _ if is_compacted(settings) && !form.has_key => found(
+            "is compacted, so it refuses these records, which have no key",
+            ("cleanup.policy", "delete"),
+        ),
         _ if validates(of_values) && !form.has_schema_id => {
             found("takes only values with a schema registry's id", (of_values, "false"))
         }
@@ -86,7 +88,9 @@ impl Refusals {
             }
         };
         // Without the right to see the settings, this is the only reason that Kafka has.
-        if settings.is_empty() && matches!(outcome, Outcome::Refused(it) if it.reason() == Reason::Rejected) {
+        if settings.is_empty()
+            && matches!(outcome, Outcome::Refused(it) if it.reason() == Reason::Rejected)
+        {
             settings.insert("cleanup.policy".into(), "compact".into());
         }
         // A dead letter that is refused goes again without its value, and then holds its topic.

@@ -102,7 +102,8 @@ impl RegistryClient for SchemaRegistry {
             let reply = self.request(format!("/compatibility{version}"), body(schema)).await?;
             if let Verdict { is_compatible: false, messages } = reply.read(subject)? {
                 let why = messages.map(|it| format!(": {}", it.join("; "))).unwrap_or_default();
-                let why = shortened(&format!("it breaks with version {number} of the subject{why}"));
+                let why =
+                    shortened(&format!("it breaks with version {number} of the subject{why}"));
                 return Ok(Compatibility::Incompatible(why));
             }
         }
@@ -197,7 +198,10 @@ impl Reply {
                 Scope::Row,
                 "make the schema compatible; several event types on one topic need subjects = \"event-type\"",
             ),
-            422 => (Scope::Row, "change the schema to one that the registry takes; Apicurio needs its $schema"),
+            422 => (
+                Scope::Row,
+                "change the schema to one that the registry takes; Apicurio needs its $schema",
+            ),
             _ => (Scope::Connection, "check the registry, and the path in its url"),
         };
         let cause = format!(

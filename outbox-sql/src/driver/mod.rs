@@ -38,7 +38,11 @@ impl Sql {
     }
 
     /// A [`Sql::list`] with another marker.
-    pub fn list_of<V: Into<Value>>(mut self, marker: &str, values: impl IntoIterator<Item = V>) -> Self {
+    pub fn list_of<V: Into<Value>>(
+        mut self,
+        marker: &str,
+        values: impl IntoIterator<Item = V>,
+    ) -> Self {
         let mut values: Vec<Value> = values.into_iter().map(Into::into).collect();
         let length = [1, 4, 32, 128, 512].into_iter().find(|length| *length >= values.len());
         let filler = values.last().cloned().unwrap_or(Value::Null);

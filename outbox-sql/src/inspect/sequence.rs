@@ -25,7 +25,8 @@ impl Inspection<'_> {
         .bind(&*self.layout.outbox.to_string())
         .bind(&*catalog_name(&self.layout.columns.id, self.layout.syntax()));
         let check = self.check("sequence");
-        let rows = match self.connection.query(select, [NAME, Fetch::Integer, Fetch::Integer]).await {
+        let rows = match self.connection.query(select, [NAME, Fetch::Integer, Fetch::Integer]).await
+        {
             Ok(rows) => rows,
             Err(error) => return Some(check.prevented(&error.fault, "check that it has CACHE 1")),
         };

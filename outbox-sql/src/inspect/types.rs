@@ -24,16 +24,20 @@ impl Inspection<'_> {
         let find = |column: &String| table.column(&catalog_name(column, layout.syntax()));
         let problem = |column: &TableColumn, flaw: String, remedy: &str| {
             let (name, table) = (&column.name, &layout.outbox);
-            let cause = format!("the column {name} of {table} {flaw}, so every row would be a dead letter");
+            let cause =
+                format!("the column {name} of {table} {flaw}, so every row would be a dead letter");
             self.check("columns").problem(cause, remedy)
         };
-        let Columns { payload, event_id, event_type, aggregate_id, correlation_id, further, .. } =
-            &layout.columns;
+        let Columns {
+            payload, event_id, event_type, aggregate_id, correlation_id, further, ..
+        } = &layout.columns;
         let keys = [event_id, event_type, aggregate_id].into_iter().chain(correlation_id);
         let keys = keys.map(|key| (key, MAX_KEY_BYTES));
         let further = further.iter().map(|(_, column)| (column, Event::MAX_COLUMN_BYTES));
         let mut findings = Vec::new();
-        for (column, limit) in keys.chain(further).filter_map(|(it, limit)| Some((find(it)?, limit))) {
+        for (column, limit) in
+            keys.chain(further).filter_map(|(it, limit)| Some((find(it)?, limit)))
+        {
             // PostgreSQL drops the padding, and gives binary values in hexadecimal.
             if is_db2 && column.kind == Kind::Binary {
                 findings.push(problem(column, "is binary".into(), "make it a character column"));
@@ -53,8 +57,10 @@ impl Inspection<'_> {
                 Kind::Binary if is_db2 => None,
                 Kind::Char | Kind::Varchar | Kind::Clob | Kind::Other | Kind::Unsupported => None,
                 _ => {
-                    let flaw = format!("has the type {}, which holds no text", column.declared.name);
-                    let remedy = "give it a text type, or name the payload's column under `columns`";
+                    let flaw =
+                        format!("has the type {}, which holds no text", column.declared.name);
+                    let remedy =
+                        "give it a text type, or name the payload's column under `columns`";
                     Some(problem(column, flaw, remedy))
                 }
             }

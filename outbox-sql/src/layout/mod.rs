@@ -12,13 +12,13 @@ mod survey;
 
 use std::sync::OnceLock;
 
-pub(crate) use identity::MOVED;
-pub(crate) use names::unless_closed;
 pub(crate) use apply::{create, lacks_any_index};
 pub use columns::Column;
 pub(crate) use columns::{Columns, catalog_name};
 pub(crate) use ddl::{index_name, statements, without_library};
+pub(crate) use identity::MOVED;
 pub(crate) use name::{TableName, identifier};
+pub(crate) use names::unless_closed;
 pub(crate) use needs::{Needed, Right};
 use outbox_core::{Fault, Scope};
 pub(crate) use survey::{Survey, has_known_version};

@@ -36,7 +36,10 @@ pub(crate) struct StateLibrary {
 
 impl Object {
     fn of([library, system_library, name, system_name]: [Value; 4]) -> Self {
-        Self { libraries: distinct([library, system_library]), names: distinct([name, system_name]) }
+        Self {
+            libraries: distinct([library, system_library]),
+            names: distinct([name, system_name]),
+        }
     }
 }
 
@@ -113,7 +116,8 @@ impl Names {
             }
         };
         let rows = unless_closed(connection.query(select, [NAME; 3]).await)?.unwrap_or_default();
-        let rows = rows.into_iter().map(|[sql, system, name]| (distinct([sql, system]), text(name)));
+        let rows =
+            rows.into_iter().map(|[sql, system, name]| (distinct([sql, system]), text(name)));
         let rows = Vec::from_iter(rows);
         let libraries = rows.chunk_by(|a, b| a.0 == b.0).filter_map(|tables| {
             let has = |name: &String| tables.iter().any(|(_, it)| it.as_ref() == Some(name));

@@ -70,18 +70,26 @@ impl OutboxTable {
         let select = Sql::new(format!(
             "SELECT OUTBOX, LAST_BATCH FROM {table} WHERE LAST_BATCH NOT LIKE '{MOVED}%' AND OUTBOX IN "
         ));
-        let rows = self.marker.query(select.list(keys.iter().map(String::as_str)), [KEY; 2]).await?;
+        let rows =
+            self.marker.query(select.list(keys.iter().map(String::as_str)), [KEY; 2]).await?;
         let chain = |[key, last]: [crate::driver::Value; 2]| {
             Some((key.into_text()?, last.into_text()?.into()))
         };
         Ok(rows.into_iter().filter_map(chain).collect())
     }
 
-    async fn replace_last_batch(&self, key: &str, from: &BatchId, to: &BatchId) -> Result<(), Fault> {
+    async fn replace_last_batch(
+        &self,
+        key: &str,
+        from: &BatchId,
+        to: &BatchId,
+    ) -> Result<(), Fault> {
         let table = self.layout.side(Side::LastBatch);
         let update =
             format!("UPDATE {table} SET LAST_BATCH = ? WHERE OUTBOX = ? AND LAST_BATCH = ?");
-        self.marker.execute(Sql::new(update).bind(to.as_str()).bind(key).bind(from.as_str())).await?;
+        self.marker
+            .execute(Sql::new(update).bind(to.as_str()).bind(key).bind(from.as_str()))
+            .await?;
         Ok(())
     }
 
@@ -91,7 +99,11 @@ impl OutboxTable {
         let (dead, key) = (self.layout.side(Side::DeadLetters), self.layout.key());
         let twin = format!("FROM {dead} T WHERE T.OUTBOX = ? AND T.OUTBOX_ID = D.OUTBOX_ID");
         for other in self.layout.other_keys() {
-            if self.count_under(std::slice::from_ref(&other), "STATE <> 'merged'", connection).await? == 0 {
+            if self
+                .count_under(std::slice::from_ref(&other), "STATE <> 'merged'", connection)
+                .await?
+                == 0
+            {
                 continue;
             }
             let moving = Sql::new(format!(
@@ -119,7 +131,8 @@ impl OutboxTable {
     /// Fails while unresolved dead letters lie under another name, where no query sees them.
     pub(crate) async fn require_gathered(&self) -> Result<(), Fault> {
         let others = self.layout.other_keys();
-        if others.is_empty() || self.count_under(&others, "RESOLVED = 0", &self.reader).await? == 0 {
+        if others.is_empty() || self.count_under(&others, "RESOLVED = 0", &self.reader).await? == 0
+        {
             return Ok(());
         }
         Err(Fault::new(
@@ -136,9 +149,10 @@ impl OutboxTable {
         connection: &Connection,
     ) -> Result<u64, Fault> {
         let dead = self.layout.side(Side::DeadLetters);
-        let count = Sql::new(format!("SELECT COUNT(*) FROM {dead} WHERE {condition} AND OUTBOX IN "))
-            .list(keys.iter().map(String::as_str))
-            .push(self.layout.syntax().isolation(Sees::Everything));
+        let count =
+            Sql::new(format!("SELECT COUNT(*) FROM {dead} WHERE {condition} AND OUTBOX IN "))
+                .list(keys.iter().map(String::as_str))
+                .push(self.layout.syntax().isolation(Sees::Everything));
         Ok(connection.query_value(count, Fetch::Integer).await?.count())
     }
 }

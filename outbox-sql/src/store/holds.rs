@@ -100,7 +100,11 @@ impl OutboxTable {
         ))
         .bind(through)
         .append(self.is_held())
-        .push(format_args!("{}) H{}", syntax.limit(at_most), syntax.isolation(Sees::Everything)));
+        .push(format_args!(
+            "{}) H{}",
+            syntax.limit(at_most),
+            syntax.isolation(Sees::Everything)
+        ));
         Ok(self.reader.query_value(count, Fetch::Integer).await?.count())
     }
 
@@ -159,7 +163,8 @@ impl OutboxTable {
             .push(syntax.isolation(Sees::Everything));
         let mut cursor = self.marker.query_value(first, Fetch::Integer).await?.integer();
         while let Some(after) = cursor {
-            cursor = self.end_of_next_rows(Sql::new(format!("{id} > {marker}")).bind(after)).await?;
+            cursor =
+                self.end_of_next_rows(Sql::new(format!("{id} > {marker}")).bind(after)).await?;
             let Some(through) = cursor else { break };
             let passing = Sql::new(format!(
                 "SELECT MAX(ID) FROM (SELECT {aggregate} AS AGGREGATE_ID, {id} AS ID FROM {outbox} E \
@@ -220,7 +225,9 @@ impl OutboxTable {
         let syntax = self.layout.syntax();
         let flagged = syntax.varchar(&syntax.concat("' '", "D.AGGREGATE_ID"), MAX_KEY_BYTES);
         let update = format!("UPDATE {} AS D SET AGGREGATE_ID = {flagged}", self.dead_letters());
-        self.marker.execute(Sql::new(update).append(self.that_hold()).push(" AND ").append(which)).await?;
+        self.marker
+            .execute(Sql::new(update).append(self.that_hold()).push(" AND ").append(which))
+            .await?;
         Ok(())
     }
 
@@ -242,10 +249,12 @@ impl OutboxTable {
     async fn end_of_next_rows(&self, condition: Sql) -> Result<Option<i64>, Fault> {
         let (syntax, id) = (self.layout.syntax(), &self.layout.columns.id);
         let (limit, isolation) = (syntax.limit(ROWS_AT_ONCE), syntax.isolation(Sees::Everything));
-        let last =
-            Sql::new(format!("SELECT MAX({id}) FROM (SELECT {id} FROM {} WHERE ", self.layout.outbox))
-                .append(condition)
-                .push(format_args!(" ORDER BY {id}{limit}) P{isolation}"));
+        let last = Sql::new(format!(
+            "SELECT MAX({id}) FROM (SELECT {id} FROM {} WHERE ",
+            self.layout.outbox
+        ))
+        .append(condition)
+        .push(format_args!(" ORDER BY {id}{limit}) P{isolation}"));
         Ok(self.reader.query_value(last, Fetch::Integer).await?.integer())
     }
 

@@ -19,14 +19,17 @@ mod undone;
 
 use std::{
     fmt,
-    sync::{OnceLock, atomic::{AtomicBool, AtomicUsize}},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, AtomicUsize},
+    },
     time::Duration,
 };
 
 use clock::Clock;
+pub(crate) use holds::COUNTED_HELD_ROWS;
 pub use holds::HoldPolicy;
 use holds::Holding;
-pub(crate) use holds::COUNTED_HELD_ROWS;
 use outbox_core::{
     Backlog, Batch, BatchId, Claim, Event, Fault, Lease, Marked, Page, Pending, Position, Query,
     Scan, Standing, Store, async_trait,

@@ -4,7 +4,10 @@ use std::collections::HashMap;
 
 use outbox_core::{Event, Fault, Position, Reason, Rejection, Scope, internal::unpad};
 
-use super::{IDS_PER_STATEMENT, KEY, OutboxTable, read::{position, text_or_empty}};
+use super::{
+    IDS_PER_STATEMENT, KEY, OutboxTable,
+    read::{position, text_or_empty},
+};
 use crate::{
     dialect::Sees,
     driver::{Fetch, Sql, Value},
@@ -142,7 +145,8 @@ impl OutboxTable {
             if is_wanted(row) {
                 // In a table that was emptied meanwhile, the id is another event's.
                 let is_same = |(id, _): &(String, _)| unpad(id) == row.event.event_id();
-                let Some((_, payload)) = fetched.remove(&row.event.position()).filter(is_same) else {
+                let Some((_, payload)) = fetched.remove(&row.event.position()).filter(is_same)
+                else {
                     is_intact = false;
                     return false;
                 };

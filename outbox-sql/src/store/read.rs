@@ -138,9 +138,10 @@ impl OutboxTable {
         let Some((position, known)) = &query.anchor else { return Ok(true) };
         let (syntax, table) = (self.layout.syntax(), &self.layout.outbox);
         let Columns { id, event_id, .. } = &self.layout.columns;
-        let select = Sql::new(format!("SELECT {} FROM {table} WHERE {id} = ?", syntax.text(event_id)))
-            .bind(position.row_id())
-            .push(syntax.isolation(Sees::Everything));
+        let select =
+            Sql::new(format!("SELECT {} FROM {table} WHERE {id} = ?", syntax.text(event_id)))
+                .bind(position.row_id())
+                .push(syntax.isolation(Sees::Everything));
         let row = self.reader.query(select, [KEY]).await?.pop();
         Ok(row.is_some_and(|[stored]| text_or_empty(stored) == *known))
     }

@@ -26,7 +26,10 @@ impl OutboxTable {
     }
 
     /// Those that are unresolved, and those of them that are open.
-    pub(super) async fn count_dead_letters(&self, connection: &Connection) -> Result<[u64; 2], Fault> {
+    pub(super) async fn count_dead_letters(
+        &self,
+        connection: &Connection,
+    ) -> Result<[u64; 2], Fault> {
         let count = Sql::new("SELECT COUNT(*), COUNT(CASE WHEN D.STATE = 'open' THEN 1 END) FROM ")
             .push(self.layout.side(Side::DeadLetters))
             .push(format_args!(" D WHERE {} = ?", self.layout.syntax().as_indexed("D.OUTBOX")))

@@ -40,7 +40,8 @@ impl OutboxTable {
             return Ok(());
         }
         for key in self.standby_keys() {
-            let is_free = format!("OUTBOX = ? AND (STANDBY_UNTIL IS NULL OR STANDBY_UNTIL < {now})");
+            let is_free =
+                format!("OUTBOX = ? AND (STANDBY_UNTIL IS NULL OR STANDBY_UNTIL < {now})");
             let is_free = Sql::new(is_free).bind(&*key);
             let mut is_taken = write(is_free.clone()).await?;
             if !is_taken {

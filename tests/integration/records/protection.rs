@@ -90,7 +90,8 @@ fn card_desk() -> Desk {
 }
 
 fn add_schema(desk: &Desk, version: &str, field: &str) {
-    let schema = json!({ "properties": { field: { "type": "string" }, "n": { "type": "integer" } } });
+    let schema =
+        json!({ "properties": { field: { "type": "string" }, "n": { "type": "integer" } } });
     desk.files.write(&format!("schemas/OrderCreated/{version}.json"), schema.to_string());
 }
 
@@ -121,13 +122,19 @@ fn rows_of_a_version_that_renames_a_field_wait_until_it_has_a_rule() {
     desk.insert(&card_order("A", "2.0", "cardNumber"));
     desk.insert(&card_order("B", "1.0", "card"));
 
-    let remedy = r#"set absent_in = ["OrderCreated/2.0"] in the rule for $.card; if it is $.cardNumber"#;
-    relay.wait_for_outbox("orders", |it| it["fault"]["remedy"].as_str().is_some_and(|it| it.contains(remedy)));
+    let remedy =
+        r#"set absent_in = ["OrderCreated/2.0"] in the rule for $.card; if it is $.cardNumber"#;
+    relay.wait_for_outbox("orders", |it| {
+        it["fault"]["remedy"].as_str().is_some_and(|it| it.contains(remedy))
+    });
     desk.await_pending(1);
     for command in [&["doctor"][..], &["schemas", "check"]] {
         let finished = desk.sidecar.run(command);
         assert_eq!(finished.code, Some(1), "{finished:#?}");
-        assert!(format!("{}{}", finished.stdout, finished.stderr).contains(remedy), "{finished:#?}");
+        assert!(
+            format!("{}{}", finished.stdout, finished.stderr).contains(remedy),
+            "{finished:#?}"
+        );
     }
     assert_masked(&desk, 2);
     relay.stop();
@@ -181,8 +188,12 @@ fn a_key_in_the_place_of_its_name_is_never_echoed() {
     for secret in [OLD_KEY, &hex] {
         let configs = [
             config.replace("key = 'old'", &format!("key = '{secret}='")),
-            config.replace("'old' ", &format!("'{secret}' ")).replace("'hashes' ", &format!("'{secret}' ")),
-            config.replace("'old' ", &format!("'{secret}' ")).replace("old = 'old.key'", &format!("{secret} = 'old'")),
+            config
+                .replace("'old' ", &format!("'{secret}' "))
+                .replace("'hashes' ", &format!("'{secret}' ")),
+            config
+                .replace("'old' ", &format!("'{secret}' "))
+                .replace("old = 'old.key'", &format!("{secret} = 'old'")),
             config.replace("old = 'old.key'", &format!("{secret} = ['old.key']")),
             config.replace("'old.key'", &format!("'{secret}'")),
         ];

@@ -6,10 +6,11 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::{
-    Format, Record, Transform, pipeline::{Prepared, Router}, protect::Protection,
-    Keyring, Position, Protect, Subjects,
+    Format, Keyring, Position, Protect, Record, Subjects, Transform,
     format::{HeaderSettings, Headers},
-    schema::{Compatibility, Registered, Schemas, RegistryClient, StoredSchema},
+    pipeline::{Prepared, Router},
+    protect::Protection,
+    schema::{Compatibility, Registered, RegistryClient, Schemas, StoredSchema},
 };
 
 const NUMBER: &str = "4111111111111111";
@@ -240,7 +241,11 @@ async fn dead_letter_keeps_its_payload_if_the_rules_of_its_version_were_applied(
     ];
     for (name, fields, is_shown) in cases {
         let shown = shop.dead_letter(Shop::event(name, fields, "one".into())).await;
-        assert_eq!(shown.map(|it| it.contains(MASKED)), is_shown.then_some(true), "{name} {fields:?}");
+        assert_eq!(
+            shown.map(|it| it.contains(MASKED)),
+            is_shown.then_some(true),
+            "{name} {fields:?}"
+        );
     }
     let skipped = Shop::event("Order/2.0", &["pan"], 1.into()).skipped();
     assert!(shop.dead_letter(skipped).await.unwrap().contains(MASKED));
@@ -250,8 +255,12 @@ async fn dead_letter_keeps_its_payload_if_the_rules_of_its_version_were_applied(
 async fn rule_for_all_types_does_not_cost_the_dead_letters_of_a_type_without_its_field() {
     let schemas = [("Order.1", with("card")), ("Login.1", with("pin"))];
     let shop = Shop::new(&schemas, &[mask("card"), mask("pin")]);
-    let cases: [(&[_], _); 4] =
-        [(&["pin"], true), (&["pin", "card"], true), (&["pin", "cardNo"], false), (&["pni"], false)];
+    let cases: [(&[_], _); 4] = [
+        (&["pin"], true),
+        (&["pin", "card"], true),
+        (&["pin", "cardNo"], false),
+        (&["pni"], false),
+    ];
     for (fields, is_shown) in cases {
         let shown = shop.dead_letter(Shop::event("Login/1", fields, "one".into())).await;
         assert_eq!(shown.is_some(), is_shown, "{fields:?}");
@@ -319,7 +328,8 @@ async fn dead_letter_is_the_same_whoever_refused_the_record() {
             assert_eq!((usual.is_pointer(), text(&usual).contains(NUMBER)), (is_pointer, false));
 
             for transform in [None, Some(Decision::Pass), Some(Decision::Reject(why.clone()))] {
-                shop.pipeline.transforms = Vec::from_iter(transform.map(|it| Arc::new(Meddler(it)) as _));
+                shop.pipeline.transforms =
+                    Vec::from_iter(transform.map(|it| Arc::new(Meddler(it)) as _));
                 let mut record = shop.prepare(event()).await.record;
                 if record.rejection().is_none() {
                     record.dead_letter(&"dead".into(), why.clone());

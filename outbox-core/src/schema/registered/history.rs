@@ -54,8 +54,14 @@ impl Registered {
     }
 }
 
-fn of_type<'a>(versions: &'a [Arc<Version>], event_type: &str) -> impl Iterator<Item = &'a Version> {
-    versions.iter().filter(move |it| it.pins("eventType", event_type) != Some(false)).map(|it| &**it)
+fn of_type<'a>(
+    versions: &'a [Arc<Version>],
+    event_type: &str,
+) -> impl Iterator<Item = &'a Version> {
+    versions
+        .iter()
+        .filter(move |it| it.pins("eventType", event_type) != Some(false))
+        .map(|it| &**it)
 }
 
 impl Version {

@@ -38,7 +38,9 @@ impl Registered {
                 earlier.subject == subject && is_taken
             });
             let compatibility = match self.client.compatibility(&subject, &text).await? {
-                settled @ (Compatibility::Registered | Compatibility::Incompatible(_)) => Some(settled),
+                settled @ (Compatibility::Registered | Compatibility::Incompatible(_)) => {
+                    Some(settled)
+                }
                 _ if registers => Some(match self.client.register(&subject, &[], &text).await {
                     Ok(_) => Compatibility::Registered,
                     Err(fault) if fault.scope() == Scope::Row => {
@@ -49,7 +51,11 @@ impl Registered {
                 _ if follows_a_new_one && self.client.checks_compatibility(&subject).await => None,
                 open => Some(open),
             };
-            standings.push(Standing { schema: format!("{event_type} {version}"), subject, compatibility });
+            standings.push(Standing {
+                schema: format!("{event_type} {version}"),
+                subject,
+                compatibility,
+            });
         }
         Ok(standings)
     }

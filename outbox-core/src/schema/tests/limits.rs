@@ -19,7 +19,10 @@ fn a_payload_that_takes_too_long_to_match_is_a_dead_letter() {
     let cases = [
         (json!({ "pattern": password }), json!(long)),
         (json!({ "not": { "pattern": "^(?:(?=.*x).)*$" } }), json!(long.clone() + "x")),
-        (json!({ "items": { "not": { "pattern": password } } }), json!(vec![&long[..2_000]; 2_000])),
+        (
+            json!({ "items": { "not": { "pattern": password } } }),
+            json!(vec![&long[..2_000]; 2_000]),
+        ),
         (json!({ "patternProperties": { password: false } }), json!({ &long: 1 })),
     ];
     for (schema, payload) in cases {

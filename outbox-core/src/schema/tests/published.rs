@@ -28,28 +28,79 @@ fn the_published_schema_takes_each_protected_payload() {
     let cases = [
         (holder.clone(), "$.card", plain.clone()),
         (holder.clone(), "$.CARD", plain.clone()),
-        (json!({ "properties": { "card": { "type": "integer" } }, "minProperties": 1 }), "$.card", json!({ "card": 41 })),
+        (
+            json!({ "properties": { "card": { "type": "integer" } }, "minProperties": 1 }),
+            "$.card",
+            json!({ "card": 41 }),
+        ),
         (json!({ "properties": { "a": holder }, "required": ["a"] }), "$.a", json!({ "a": plain })),
         (json!({ "$ref": "#/$defs/a", "$defs": { "a": holder } }), "$.card", plain.clone()),
-        (json!({ "$schema": draft7, "$ref": "#/definitions/a", "definitions": { "a": holder } }), "$.card", plain.clone()),
-        (json!({ "oneOf": [holder, { "required": ["card"], "properties": { "card": { "type": "integer" } } }] }), "$.card", plain.clone()),
-        (json!({ "if": holder, "then": { "required": ["card"] }, "else": false }), "$.card", plain.clone()),
-        (json!({ "required": ["card"], "not": { "properties": { "card": { "pattern": "^[*]" } } } }), "$.card", plain.clone()),
+        (
+            json!({ "$schema": draft7, "$ref": "#/definitions/a", "definitions": { "a": holder } }),
+            "$.card",
+            plain.clone(),
+        ),
+        (
+            json!({ "oneOf": [holder, { "required": ["card"], "properties": { "card": { "type": "integer" } } }] }),
+            "$.card",
+            plain.clone(),
+        ),
+        (
+            json!({ "if": holder, "then": { "required": ["card"] }, "else": false }),
+            "$.card",
+            plain.clone(),
+        ),
+        (
+            json!({ "required": ["card"], "not": { "properties": { "card": { "pattern": "^[*]" } } } }),
+            "$.card",
+            plain.clone(),
+        ),
         (json!({ "required": ["card"], "additionalProperties": card }), "$.card", plain.clone()),
-        (json!({ "required": ["card"], "patternProperties": { "^c": card } }), "$.*", plain.clone()),
+        (
+            json!({ "required": ["card"], "patternProperties": { "^c": card } }),
+            "$.*",
+            plain.clone(),
+        ),
         (json!({ "enum": [plain] }), "$.card", plain.clone()),
-        (json!({ "dependentRequired": { "a": ["card"] }, "dependentSchemas": { "a": holder } }), "$.card", json!({ "a": 1, "card": number })),
-        (json!({ "properties": { "a": { "type": "array", "uniqueItems": true, "items": holder } } }), "$.a[*].card", json!({ "a": both })),
-        (json!({ "properties": { "a": { "type": "array", "items": holder } } }), "$.a.card", json!({ "a": both })),
-        (json!({ "properties": { "a": { "type": "array", "minItems": 2, "items": holder } } }), "$.a[1]", json!({ "a": both })),
+        (
+            json!({ "dependentRequired": { "a": ["card"] }, "dependentSchemas": { "a": holder } }),
+            "$.card",
+            json!({ "a": 1, "card": number }),
+        ),
+        (
+            json!({ "properties": { "a": { "type": "array", "uniqueItems": true, "items": holder } } }),
+            "$.a[*].card",
+            json!({ "a": both }),
+        ),
+        (
+            json!({ "properties": { "a": { "type": "array", "items": holder } } }),
+            "$.a.card",
+            json!({ "a": both }),
+        ),
+        (
+            json!({ "properties": { "a": { "type": "array", "minItems": 2, "items": holder } } }),
+            "$.a[1]",
+            json!({ "a": both }),
+        ),
         (json!({ "properties": { "a": holder } }), "$.a[*].card", json!({ "a": plain })),
-        (json!({ "properties": { "card": card }, "required": ["card"] }), "$.card[*]", plain.clone()),
-        (json!({ "required": ["card"], "properties": { "card": card }, "items": { "$ref": "#" } }), "$.card", json!([[plain]])),
+        (
+            json!({ "properties": { "card": card }, "required": ["card"] }),
+            "$.card[*]",
+            plain.clone(),
+        ),
+        (
+            json!({ "required": ["card"], "properties": { "card": card }, "items": { "$ref": "#" } }),
+            "$.card",
+            json!([[plain]]),
+        ),
     ];
     for (schema, path, payload) in cases {
         for rule in [Protect::mask(path, 4), Protect::remove(path)] {
             let (published, value) = publish(&schema, rule, &payload);
-            assert!(value != payload && takes(&published, &value), "{path}: {published} refuses {value}");
+            assert!(
+                value != payload && takes(&published, &value),
+                "{path}: {published} refuses {value}"
+            );
         }
     }
 }
@@ -62,7 +113,8 @@ fn fields_that_share_a_definition_keep_their_own_rules() {
             "$defs": { "card": digits },
             "properties": { "card": digits, "other": { "$ref": target } },
         });
-        let (published, value) = publish(&schema, Protect::mask("$.card", 0), &json!({ "card": 1, "other": 2 }));
+        let (published, value) =
+            publish(&schema, Protect::mask("$.card", 0), &json!({ "card": 1, "other": 2 }));
         assert!(takes(&published, &value), "{published}");
         assert!(!takes(&published, &json!({ "card": "*", "other": "*" })), "{published}");
         assert!(!takes(&published, &json!({ "card": 1, "other": 2 })), "{published}");

@@ -5,7 +5,10 @@ use tokio::task::block_in_place;
 use super::{Check, Finding, cluster::Cluster, needs::Need};
 use crate::{
     Fault, Key,
-    kafka::{admin::{Partition, Resource, Topic}, topic_settings::{self, Obstacle, Settings}},
+    kafka::{
+        admin::{Partition, Resource, Topic},
+        topic_settings::{self, Obstacle, Settings},
+    },
 };
 
 /// Room for a record's key and headers, a dead letter's too.
@@ -160,7 +163,8 @@ impl TopicChecks<'_> {
     /// Whether it takes events at all, and keeps each of them.
     fn suitability(&self, settings: &Settings) -> Option<Finding> {
         let (check, events) = (self.check("settings"), &self.need.events);
-        let obstacle = events.iter().find_map(|(_, form)| topic_settings::obstacle(settings, *form));
+        let obstacle =
+            events.iter().find_map(|(_, form)| topic_settings::obstacle(settings, *form));
         if let Some(Obstacle { cause, cure: (setting, value) }) = obstacle {
             return Some(check.problem(format!("it {cause}"), self.alter(setting, value)));
         }

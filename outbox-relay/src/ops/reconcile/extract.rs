@@ -94,7 +94,8 @@ fn read_from(
         }
     }
     let may_be_several = |record: &Record| {
-        filled(record) > 1 && (!records.has_line_end || record.iter().any(|it| clean(it).matches('"').count() > 1))
+        filled(record) > 1
+            && (!records.has_line_end || record.iter().any(|it| clean(it).matches('"').count() > 1))
     };
     if only_record.as_ref().is_some_and(may_be_several) {
         let remedy = "end each record with a line break, as CPYTOIMPF does with RCDDLM(*CRLF)";
@@ -126,7 +127,9 @@ impl Layout {
         let has_bare_next_line = strays > 0 && strays >= count(b'\r').max(count(b'\n'));
         let syntax = |delimiter, width| Syntax { delimiter, has_bare_next_line, width };
         let lines = |delimiter| {
-            Vec::from_iter(Records::new(sample, syntax(delimiter, None)).take(SAMPLE_LINES).flatten())
+            Vec::from_iter(
+                Records::new(sample, syntax(delimiter, None)).take(SAMPLE_LINES).flatten(),
+            )
         };
         let stated = match sample.strip_prefix(b"\"").unwrap_or(sample) {
             [s, e, p, b'=', delimiter, ..] if [*s, *e, *p].eq_ignore_ascii_case(b"sep") => {
@@ -136,8 +139,7 @@ impl Layout {
         };
         let splits_most_lines = |delimiter: &char| {
             let lines = lines(*delimiter);
-            let lines =
-                Vec::from_iter(lines.iter().filter(|(_, it)| filled(it) > 0));
+            let lines = Vec::from_iter(lines.iter().filter(|(_, it)| filled(it) > 0));
             2 * lines.iter().filter(|(_, record)| record.len() > 1).count() > lines.len()
         };
         let likely = stated.or(DELIMITERS.into_iter().find(splits_most_lines)).unwrap_or(',');
@@ -165,12 +167,17 @@ impl Layout {
                 {
                     [] => {}
                     [index] => {
-                        let is_data = |(_, it): &&(u32, Record)| it.len() == record.len() && is_like_an_id(clean(&it[index]));
+                        let is_data = |(_, it): &&(u32, Record)| {
+                            it.len() == record.len() && is_like_an_id(clean(&it[index]))
+                        };
                         if let Some((early, _)) = lines[..at].iter().find(is_data) {
-                            let cause = format!("line {early} looks like data, but the header is line {line}");
+                            let cause = format!(
+                                "line {early} looks like data, but the header is line {line}"
+                            );
                             return Err((cause, "move the header to the top, or remove that line"));
                         }
-                        let (syntax, header) = (syntax(delimiter, Some(record.len())), Some(record.clone()));
+                        let (syntax, header) =
+                            (syntax(delimiter, Some(record.len())), Some(record.clone()));
                         return Ok(Self { syntax, index, header, lines_before_data: *line });
                     }
                     _ => {
@@ -198,9 +205,14 @@ impl Layout {
             let cause = format!("has no column {}", self.index + 1);
             return Err((cause, "check --column, and remove lines that are no data"));
         };
-        if self.syntax.width.is_some_and(|width| filled(record.get(width..).unwrap_or_default()) > 0) {
+        if self
+            .syntax
+            .width
+            .is_some_and(|width| filled(record.get(width..).unwrap_or_default()) > 0)
+        {
             let others = if self.header.is_some() { "header" } else { "other lines" };
-            let remedy = "put quotes around values that hold the delimiter, and each record on its own line";
+            let remedy =
+                "put quotes around values that hold the delimiter, and each record on its own line";
             return Err((format!("has more columns than the {others}"), remedy));
         }
         if self.header.as_ref().is_some_and(|header| is_same_name(id, &header[self.index])) {

@@ -120,7 +120,11 @@ impl Capture {
 }
 
 /// Order holds only within a topic, so with several a row's delete could overtake its insert.
-fn require_one_topic(script: &Script<'_>, config: &Config, section: &OutboxSection) -> Result<(), Fault> {
+fn require_one_topic(
+    script: &Script<'_>,
+    config: &Config,
+    section: &OutboxSection,
+) -> Result<(), Fault> {
     let (Some(first), Some(_)) = (script.schemas.first(), &section.topic) else { return Ok(()) };
     let router = config.router(section)?;
     let topic = router.topic_for(&first.event_type);

@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use outbox_core::internal::{Router, check_topic_name};
 use outbox_relay::{Delivery, Fault, Scope};
 
-use crate::{config::{Config, OutboxSection}, output::count};
+use crate::{
+    config::{Config, OutboxSection},
+    output::count,
+};
 
 const EVENT_TYPE: &str = "{event-type}";
 /// The size is that of the usual table's `CLOB(2M)`, with room for a key and headers.
@@ -39,7 +42,10 @@ pub fn script(config: &Config, principal: Option<&str>, replicas: u16) -> Result
     let mut lines = vec![
         "# On a secured cluster, add --command-config with an administrator's settings.".to_owned(),
         "# Settle --partitions now, since a later change breaks each aggregate's order.".to_owned(),
-        format!("# These need {}. For another number, give init --replicas.", count(replicas.into(), "broker")),
+        format!(
+            "# These need {}. For another number, give init --replicas.",
+            count(replicas.into(), "broker")
+        ),
     ];
     // With one copy in sync, a lost disk would lose events that are marked as published.
     let create = format!(

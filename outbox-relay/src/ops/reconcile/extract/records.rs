@@ -10,7 +10,8 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 const MAX_LINES_IN_RECORD: usize = 100;
 /// EBCDIC's own line end becomes U+0085, which is this byte alone in a one-byte code page.
 pub(super) const NEXT_LINE: u8 = 0x85;
-const LINE_ENDS: [char; 8] = ['\n', '\r', '\u{85}', '\u{b}', '\u{c}', '\u{1e}', '\u{2028}', '\u{2029}'];
+const LINE_ENDS: [char; 8] =
+    ['\n', '\r', '\u{85}', '\u{b}', '\u{c}', '\u{1e}', '\u{2028}', '\u{2029}'];
 
 pub(super) type Record = Vec<String>;
 
@@ -45,7 +46,9 @@ impl<R: BufRead> Iterator for Records<R> {
     type Item = Result<(u32, Record), Problem>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.has_line(0).and_then(|has_one| has_one.then(|| self.take_record()).transpose()).transpose()
+        self.has_line(0)
+            .and_then(|has_one| has_one.then(|| self.take_record()).transpose())
+            .transpose()
     }
 }
 
@@ -89,11 +92,14 @@ impl<R: BufRead> Records<R> {
                 false => continue,
             };
             if outcome != Err(BadQuote::Open) {
-                return Ok(outcome.ok().filter(|record| {
-                    let width = self.syntax.width.unwrap_or(record.len()).min(record.len());
-                    let is_full = |line: &&String| line.split(delimiter).count() >= width;
-                    self.ahead.range(..=last).filter(is_full).count() < 2
-                }).map(|record| (last + 1, record)));
+                return Ok(outcome
+                    .ok()
+                    .filter(|record| {
+                        let width = self.syntax.width.unwrap_or(record.len()).min(record.len());
+                        let is_full = |line: &&String| line.split(delimiter).count() >= width;
+                        self.ahead.range(..=last).filter(is_full).count() < 2
+                    })
+                    .map(|record| (last + 1, record)));
             }
         }
         Ok(None)
@@ -109,12 +115,21 @@ impl<R: BufRead> Records<R> {
                 return Ok(false);
             }
             if self.syntax.has_bare_next_line {
-                self.rest[start..].iter_mut().filter(|it| **it == NEXT_LINE).for_each(|it| *it = b'\n');
+                self.rest[start..]
+                    .iter_mut()
+                    .filter(|it| **it == NEXT_LINE)
+                    .for_each(|it| *it = b'\n');
             }
             self.take_lines(count == 0);
             if self.rest.len() > MAX_LINE_BYTES {
-                let cause = format!("line {} is longer than 1 MiB", self.line as usize + self.ahead.len() + 1);
-                return Err((cause, "end each record with a line break, as CPYTOIMPF does with RCDDLM(*CRLF)"));
+                let cause = format!(
+                    "line {} is longer than 1 MiB",
+                    self.line as usize + self.ahead.len() + 1
+                );
+                return Err((
+                    cause,
+                    "end each record with a line break, as CPYTOIMPF does with RCDDLM(*CRLF)",
+                ));
             }
         }
         Ok(true)
@@ -129,10 +144,12 @@ impl<R: BufRead> Records<R> {
             let end = part.chars().next_back().filter(|it| LINE_ENDS.contains(it));
             if end.is_none() && !is_last {
                 self.rest.extend(part.as_bytes());
-            } else if self.other_half.take().is_none_or(|half| part.len() > 1 || end != Some(half)) {
+            } else if self.other_half.take().is_none_or(|half| part.len() > 1 || end != Some(half))
+            {
                 self.ahead.push_back(part.trim_end_matches(LINE_ENDS).into());
                 self.has_line_end |= end.is_some();
-                self.other_half = [('\r', '\n'), ('\n', '\r')].iter().find(|it| Some(it.0) == end).map(|it| it.1);
+                self.other_half =
+                    [('\r', '\n'), ('\n', '\r')].iter().find(|it| Some(it.0) == end).map(|it| it.1);
             }
         }
         self.rest.extend(tail);

@@ -72,12 +72,24 @@ fn a_file_that_would_be_misread_is_refused_with_its_cause() {
 fn every_id_is_read_however_quotes_are_escaped_and_lines_end() {
     let ends: [&[u8]; 8] =
         [b"\n", b"\r\n", b"\r", b"\n\r", b"\xc2\x85", b"\x85", b"\x1e", b"\xe2\x80\xa8"];
-    let texts = [r#""PIPE 12"""#, r#""PIPE 12""""#, r#""PIPE 12\"""#, r#"PIPE 12""#, r#""12" X 3" PIPE""#, r#""""A""#];
+    let texts = [
+        r#""PIPE 12"""#,
+        r#""PIPE 12""""#,
+        r#""PIPE 12\"""#,
+        r#"PIPE 12""#,
+        r#""12" X 3" PIPE""#,
+        r#""""A""#,
+    ];
     for (end, text) in ends.into_iter().flat_map(|end| texts.map(|text| (end, text))) {
         let first = format!(r#""O-1001",{text},5"#);
         let lines = [first.as_bytes(), br#""O-1002","NUT",1"#, br#""O-1003","BOLT",2"#, b""];
         let file = lines.join(end);
-        assert_eq!(ids(&file, "1").as_deref(), Ok("1:O-1001 2:O-1002 3:O-1003"), "{}", file.escape_ascii());
+        assert_eq!(
+            ids(&file, "1").as_deref(),
+            Ok("1:O-1001 2:O-1002 3:O-1003"),
+            "{}",
+            file.escape_ascii()
+        );
     }
     assert_eq!(ids("A,Å\nB,y\rC,z\u{85}D,w\r\n", "1").unwrap(), "1:A 2:B 3:C 4:D");
 }
@@ -86,9 +98,15 @@ fn every_id_is_read_however_quotes_are_escaped_and_lines_end() {
 fn a_file_either_gives_all_its_ids_or_is_refused() {
     let mut random = fastrand::Rng::with_seed(13);
     for _ in 0..5_000 {
-        let (quote, escaped) = (["\"", ""][random.usize(..2)], ["\"", "\"\"", "\\\""][random.usize(..3)]);
-        let mut text = || String::from_iter((0..random.usize(..4)).map(|_| [escaped, ",", " ", "x"][random.usize(..4)]));
-        let lines = (1..=4).map(|id| format!("{id},{quote}{}{quote},{quote}{}{quote}\n", text(), text()));
+        let (quote, escaped) =
+            (["\"", ""][random.usize(..2)], ["\"", "\"\"", "\\\""][random.usize(..3)]);
+        let mut text = || {
+            String::from_iter(
+                (0..random.usize(..4)).map(|_| [escaped, ",", " ", "x"][random.usize(..4)]),
+            )
+        };
+        let lines =
+            (1..=4).map(|id| format!("{id},{quote}{}{quote},{quote}{}{quote}\n", text(), text()));
         let file = String::from_iter(lines);
         assert!(ids(&file, "1").map_or(true, |ids| ids == "1:1 2:2 3:3 4:4"), "{file}");
     }
