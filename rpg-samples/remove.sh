@@ -66,7 +66,16 @@ for entry in $profiles; do
 done
 
 objects=$(ls "$folder")
-[ "$objects" = OUTBOXSET.FILE ] || die "$library stays, because it holds more than OUTBOXSET:
-$objects"
+others=
+for entry in $objects; do
+  case $entry in
+    # The system adds these catalog views to a library with its first constraint.
+    OUTBOXSET.FILE | SYSCST.FILE | SYSKEYCST.FILE | SYSCSTCOL.FILE | SYSCSTDEP.FILE | \
+      SYSREFCST.FILE | SYSCHKCST.FILE) ;;
+    *) others="$others
+$entry" ;;
+  esac
+done
+[ -z "$others" ] || die "$library stays, because it holds more than OUTBOXSET:$others"
 cl "DLTLIB $library"
 echo Done.

@@ -60,6 +60,7 @@ fn each_sabotage_is_caught() {
         (Sabotage::MarkByRange, "loss"),
         (Sabotage::IgnoreEventIds, "loss"),
         (Sabotage::SkipCheckpointRecovery, "duplicate"),
+        (Sabotage::IgnoreTheAnchor, "order"),
     ];
     for (sabotage, promise) in cases {
         let breaks =

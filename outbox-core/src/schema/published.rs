@@ -26,7 +26,7 @@ const ELEMENTS: [&str; 5] =
 pub(super) fn text(schema: &Schema, rules: &Rules<'_>) -> Arc<str> {
     let published = rules.effects().fold(schema.document.clone(), |document, (path, effect)| {
         let mut rewriter =
-            Rewriter { root: &document, removes: effect == Effect::Remove, open: Vec::new() };
+            Rewriter { root: &document, removes: effect == Effect::Remove, is_probe: false, open: Vec::new() };
         let published = rewriter.rewrite(&document, &path.steps);
         with_original_targets(published, &document)
     });
@@ -73,12 +73,17 @@ fn without_identity(schema: &Value) -> Value {
 struct Rewriter<'a> {
     root: &'a Value,
     removes: bool,
+    /// It changes whatever speaks of the value, only to show that something does.
+    is_probe: bool,
     /// The references being followed, each with the number of steps that were left.
     open: Vec<(String, usize)>,
 }
 
 impl Rewriter<'_> {
     fn rewrite(&mut self, schema: &Value, steps: &[Step]) -> Value {
+        if self.is_probe && steps.is_empty() {
+            return json!({ "$comment": schema });
+        }
         let Some(keywords) = schema.as_object() else { return schema.clone() };
         let Some((step, rest)) = steps.split_first() else { return self.protected(keywords) };
         let mut new = keywords.clone();
@@ -187,8 +192,12 @@ impl Rewriter<'_> {
             members(new, keyword).for_each(|(_, it)| *it = self.rewrite(it, steps));
         }
         // A condition on a protected value no longer says which branch the original took.
+        let mut probe = Rewriter { removes: false, is_probe: true, open: self.open.clone(), ..*self };
         let mut take_changed = |keyword| {
-            (new.get(keyword) != before.get(keyword)).then(|| new.remove(keyword)).flatten()
+            let is_changed = new.get(keyword) != before.get(keyword)
+                || !self.is_probe
+                    && schemas(&mut before.clone(), keyword).iter().any(|it| probe.rewrite(it, steps) != *it);
+            is_changed.then(|| new.remove(keyword)).flatten()
         };
         take_changed("not");
         let (one_of, condition) = (take_changed("oneOf"), take_changed("if"));

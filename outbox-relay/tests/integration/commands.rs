@@ -23,6 +23,8 @@ fn demo_needs_no_configuration_and_leaves_no_files() {
     );
     assert_has(&output, "O-1003 was rolled back, and is on neither topic.");
     assert_has(&output, "O-1004 is a dead letter: schema-violation");
+    assert_has(&output, "It waits behind the dead letter.");
+    assert_has(&output, "Both events of O-1004 arrived, in their order");
     assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
 

@@ -103,6 +103,9 @@ fn removal_undoes_a_whole_setup_and_a_failed_one() {
             Err(log) => assert!(log.ends_with(&format!("CPF0001: {failing} failed\n")), "{log}"),
         }
         host.add(&["SHOP.LIB/OBXRCV0002.JRNRCV"]);
+        for view in ["SYSCST", "SYSKEYCST", "SYSCSTCOL", "SYSCSTDEP", "SYSREFCST", "SYSCHKCST"] {
+            host.add(&[&format!("SHOP.LIB/{view}.FILE")]);
+        }
         host.failing = "";
 
         host.run("remove.sh", &["SHOP"]).unwrap();

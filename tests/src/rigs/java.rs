@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::cache::{DOWNLOAD_TIMEOUT, build_once, sources_of};
@@ -45,10 +45,13 @@ pub(super) fn compile(rig: &str, class_path: &[PathBuf]) -> PathBuf {
 pub(super) fn fetch_jars(rig: &str) -> PathBuf {
     let pom = sources_of(rig).join("pom.xml");
     build_once(&format!("{rig}-jars"), std::slice::from_ref(&pom), |output| {
-        let mut maven = Command::new(programs::find("mvn", &[], "maven"));
-        maven.args(["--batch-mode", "--quiet", "--file"]).arg(&pom);
-        maven.args(["dependency:copy-dependencies", "-DincludeScope=runtime"]);
-        maven.arg(format!("-DoutputDirectory={}", output.display()));
-        Process::run(&Workdir::new("maven"), "maven", &mut maven, DOWNLOAD_TIMEOUT);
+        maven(&pom, &["dependency:copy-dependencies", "-DincludeScope=runtime"], output);
     })
+}
+
+pub(super) fn maven(pom: &Path, arguments: &[&str], output: &Path) {
+    let mut maven = Command::new(programs::find("mvn", &[], "maven"));
+    maven.args(["--batch-mode", "--quiet", "--file"]).arg(pom).args(arguments);
+    maven.arg(format!("-DoutputDirectory={}", output.display()));
+    Process::run(&Workdir::new("maven"), "maven", &mut maven, DOWNLOAD_TIMEOUT);
 }

@@ -6,6 +6,7 @@
 //! `shared()` gives the one server of its kind in the test binary: take a fresh schema or topic on
 //! it. A test that kills a server starts its own with `start()`.
 
+mod apicurio;
 mod cache;
 mod certificates;
 mod connect;
@@ -21,6 +22,7 @@ mod registry;
 mod wait;
 mod workdir;
 
+pub use apicurio::Apicurio;
 pub use cache::cache_directory;
 pub use connect::Connect;
 pub use database::{

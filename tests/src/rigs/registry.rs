@@ -1,4 +1,4 @@
-//! A small stand-in for a schema registry. No real one installs from packages.
+//! A small stand-in for a schema registry, for outages, refused sign-ons and certificates.
 
 use std::path::PathBuf;
 

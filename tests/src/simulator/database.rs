@@ -27,6 +27,8 @@ pub struct Database {
     pub refuses_marks: bool,
     /// Counts restores. Each one breaks every connection and transaction.
     pub incarnation: u64,
+    /// Each scan and each writer's transaction holds a copy.
+    pub table_lock: Arc<()>,
 }
 
 /// What a backup holds.
@@ -112,6 +114,8 @@ impl Statement {
     async fn scan(&self, query: Query, sees_locked: bool) -> Result<Vec<(i64, usize)>, Fault> {
         let is_snapshot = self.step(|world| world.plan.scan == Scan::Snapshot)?;
         let (mut found, mut cursor) = (Vec::new(), query.after.map(Position::row_id));
+        // Like a real one, the statement keeps the table from being truncated under it.
+        let _lock = self.step(|world| world.database.table_lock.clone())?;
         while found.len() < query.max_rows {
             let visited = self.step(|world| {
                 let from = cursor.map_or(Bound::Unbounded, Bound::Excluded);
@@ -138,6 +142,18 @@ impl Statement {
         Ok(found)
     }
 
+    async fn page(&self, query: Query) -> Result<Vec<(i64, usize)>, Fault> {
+        let found = self.scan(query.clone(), false).await?;
+        let has_anchor = self.step(|world| {
+            let rows = &world.database.tables.rows;
+            let is_there = |(position, event_id): &(Position, String)| {
+                rows.get(&position.row_id()).is_some_and(|row| row.event.to_string() == *event_id)
+            };
+            world.is_sabotaged(Sabotage::IgnoreTheAnchor) || query.anchor.iter().all(is_there)
+        })?;
+        Ok(if has_anchor { found } else { Vec::new() })
+    }
+
     /// Three statements, each guarded and each committing by itself.
     async fn mark(&self, batch: Batch) -> Result<Marked, Fault> {
         let is_next = |world: &World| world.database.tables.last_batch == batch.predecessor;
@@ -160,7 +176,8 @@ impl Statement {
             let tables = &mut world.database.tables;
             if applies {
                 tables.last_batch = batch.id.clone();
-                marked.iter().for_each(|id| tables.rows.get_mut(id).unwrap().is_settled = true);
+                let rows = tables.rows.values_mut().filter(|row| marked.contains(&row.event));
+                rows.for_each(|row| row.is_settled = true);
             }
             let is_last = tables.last_batch == batch.id;
             world.ledger.tally.refused_marks += u64::from(!is_last);
@@ -175,7 +192,7 @@ impl Statement {
     }
 }
 
-fn set_processed(world: &mut World, batch: &Batch) -> Vec<i64> {
+fn set_processed(world: &mut World, batch: &Batch) -> Vec<usize> {
     let ids = || batch.rows.iter().map(|row| row.position.row_id());
     let (by_range, by_id) =
         (world.is_sabotaged(Sabotage::MarkByRange), world.is_sabotaged(Sabotage::IgnoreEventIds));
@@ -188,7 +205,7 @@ fn set_processed(world: &mut World, batch: &Batch) -> Vec<i64> {
         if matches && row.is_committed && !row.is_processed {
             row.is_processed = true;
             world.ledger.marked(row.event);
-            marked.push(*id);
+            marked.push(row.event);
         }
     }
     marked
@@ -212,7 +229,7 @@ impl Store for Table {
 
     async fn read(&self, query: &Query) -> Result<Page, Fault> {
         let owned = query.clone();
-        let found = self.reader.call(|s| async move { s.scan(owned, false).await }).await?;
+        let found = self.reader.call(|s| async move { s.page(owned).await }).await?;
         let world = self.reader.link.world.lock();
         let events = found.iter().map(|&(id, event)| {
             let written = world.ledger.event(event);

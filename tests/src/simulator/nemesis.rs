@@ -1,6 +1,6 @@
 //! What goes wrong, and what operators do, while the writers run.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
@@ -37,6 +37,15 @@ pub async fn strike(world: &Shared, replicas: &mut [Replica; 2]) {
         9 | 10 => toggle_a_topic(&mut world.lock()),
         11 => outage(world).await,
         _ => restore(world).await,
+    }
+}
+
+/// `TRUNCATE … RESTART IDENTITY`, which breaks no connection. It gives up if the table is in use.
+pub fn truncate(world: &mut World) {
+    if world.plan.has_truncates && !world.plan.has_restores && Arc::strong_count(&world.database.table_lock) == 1 {
+        let tables = &mut world.database.tables;
+        tables.last_id = 0;
+        std::mem::take(&mut tables.rows).values().for_each(|row| world.ledger.erased(row.event));
     }
 }
 

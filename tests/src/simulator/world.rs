@@ -24,6 +24,7 @@ pub enum Sabotage {
     MarkByRange,
     IgnoreEventIds,
     SkipCheckpointRecovery,
+    IgnoreTheAnchor,
 }
 
 pub struct World {
@@ -50,6 +51,7 @@ pub struct Plan {
     pub has_silent_topics: bool,
     pub has_faults: bool,
     pub has_restores: bool,
+    pub has_truncates: bool,
     pub switches_modes: bool,
     pub failures_per_hundred: u32,
 }
@@ -77,6 +79,7 @@ impl Shared {
             has_silent_topics: random.bool(),
             has_faults,
             has_restores: has_faults && random.u32(..4) == 0,
+            has_truncates: random.u32(..3) == 0,
             switches_modes: has_faults && random.u32(..6) == 0,
             failures_per_hundred: [0, 2, 10][random.usize(..3)],
         };

@@ -7,6 +7,7 @@ use tokio::{task::JoinHandle, time::Instant};
 use super::{
     database::Row,
     ledger::Nature,
+    nemesis::truncate,
     world::{Shared, World},
 };
 
@@ -22,6 +23,9 @@ async fn write(world: Shared) {
         // Bursts make writers overlap, and lulls give the faults time.
         let is_lull = world.lock().one_in(3);
         world.linger(if is_lull { 4_000 } else { 10 }).await;
+        if world.lock().one_in(2) {
+            truncate(&mut world.lock());
+        }
         transact(&world).await;
     }
 }
@@ -31,6 +35,7 @@ async fn transact(world: &Shared) {
         let world = &mut *world.lock();
         (world.database.incarnation, world.random.usize(1..5), world.random.usize(..4))
     };
+    let _lock = world.lock().database.table_lock.clone();
     let (mut ids, mut events) = (Vec::new(), Vec::new());
     for _ in 0..size {
         {

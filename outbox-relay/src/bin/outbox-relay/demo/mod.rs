@@ -1,6 +1,7 @@
 //! The whole path without a server: orders into SQLite, the real relay, and a consumer.
 
 mod broker;
+mod mend;
 mod report;
 mod shop;
 mod stay;
@@ -9,7 +10,7 @@ use std::{fs, io, time::Duration};
 
 use broker::{Broker, DEAD_LETTERS, EVENTS};
 use outbox_relay::{Database, Fault, Kafka, Outbox, OutboxTable, Relay, RelayBuilder, Scope};
-use shop::Shop;
+use shop::{Kind, Shop};
 use tempfile::TempDir;
 
 use crate::output::print;
@@ -46,7 +47,8 @@ pub async fn run(brokers: Option<&str>, stay_on: Option<&str>) -> Result<(), Fau
     print(report::placed(&orders))?;
 
     print("\n2. The relay checks the committed events against their schema and publishes them.")?;
-    relay_until_empty(builder(database.clone(), &broker, outbox(&folder)).build()?).await?;
+    let relay = || builder(database.clone(), &broker, outbox(&folder)).build();
+    relay_until_empty(relay()?).await?;
 
     let mut records = broker.consume()?;
     // The topics of a real cluster still hold the records of earlier runs.
@@ -54,6 +56,9 @@ pub async fn run(brokers: Option<&str>, stay_on: Option<&str>) -> Result<(), Fau
     records.sort_by(|a, b| a.header("aggregateId").cmp(b.header("aggregateId")));
     print(format!("\n3. A consumer reads both topics.\n\n{}\n", report::received(&records)))?;
     print(report::verdict(&orders, &records)?)?;
+    for invalid in orders.iter().filter(|order| order.kind == Kind::Invalid) {
+        mend::run(invalid, (&shop, &database, &broker), relay).await?;
+    }
     match stay_on {
         Some(listen) => stay::run(listen, shop, database, &broker, outbox(&folder)).await,
         None => Ok(()),

@@ -49,14 +49,18 @@ pub fn verdict(orders: &[Order], records: &[Received]) -> Result<String, Fault> 
                 record.header("dlq.reason"),
                 record.header("dlq.detail")
             )),
-            _ => Err(Fault::new(
-                Scope::Process,
-                format!("the records of order {id} are not those that the relay promises"),
-                "report this, with the output above",
-            )),
+            _ => Err(broken_promise(id)),
         }
     });
     Ok(sentences.collect::<Result<Vec<_>, _>>()?.join("\n"))
+}
+
+pub fn broken_promise(order: &str) -> Fault {
+    Fault::new(
+        Scope::Process,
+        format!("the records of order {order} are not those that the relay promises"),
+        "report this, with the output above",
+    )
 }
 
 #[cfg(test)]

@@ -57,6 +57,23 @@ impl Shop {
         orders.iter().try_for_each(place).map_err(unwritable)
     }
 
+    /// Writes a further event about an order, with another quantity.
+    pub fn amend(&self, order: &Order, quantity: i32) -> Result<Order, Fault> {
+        let amended = Order::new(&order.id, order.customer, quantity, Kind::Valid);
+        amended.append(&self.connection, &self.outbox).map_err(unwritable).map(|()| amended)
+    }
+
+    /// Corrects an event's payload in the table, as an operator would.
+    pub fn correct(&self, order: &Order, quantity: i32) -> Result<Order, Fault> {
+        let [wrong, right] = [order.quantity, quantity].map(|it| format!("\"quantity\":{it}"));
+        let (event_id, payload) = (order.event_id.clone(), order.payload.replace(&wrong, &right));
+        let update = format!("UPDATE {} SET PAYLOAD = ? WHERE EVENT_ID = ?", self.outbox);
+        let values = (&payload.as_str().into_parameter(), &event_id.as_str().into_parameter());
+        self.connection.execute(&update, values, None).map_err(unwritable)?;
+        self.connection.commit().map_err(unwritable)?;
+        Ok(Order { event_id, payload, ..Order::new(&order.id, order.customer, quantity, Kind::Valid) })
+    }
+
     pub fn forget_old_orders(&self) -> Result<(), Fault> {
         let delete = "DELETE FROM ORDERS WHERE rowid <= (SELECT MAX(rowid) FROM ORDERS) - 1000";
         self.connection.execute(delete, (), None).map_err(unwritable)?;
@@ -99,6 +116,10 @@ impl Order {
         let row =
             (&self.id.as_str().into_parameter(), &self.customer.into_parameter(), &self.quantity);
         connection.execute("INSERT INTO ORDERS VALUES (?, ?, ?)", row, None)?;
+        self.append(connection, outbox)
+    }
+
+    fn append(&self, connection: &Connection<'_>, outbox: &OutboxTable) -> Result<(), Error> {
         let event = NewEvent::new(&self.event_id, EVENT_TYPE, &self.id, &self.payload);
         let insert = outbox.insert(event);
         let values: Vec<_> = insert.parameters().iter().map(|text| text.into_parameter()).collect();

@@ -33,6 +33,10 @@ pub(super) struct Records<R> {
     /// The second half of a CR LF or an LF CR, if that comes next.
     other_half: Option<char>,
     line: u32,
+    /// The fewest and the most cells in a record that has several.
+    widths: Option<(usize, usize)>,
+    /// Where the first record begins that has a line break in a value.
+    first_over_lines: Option<u32>,
     pub has_line_end: bool,
 }
 
@@ -55,7 +59,7 @@ impl<R: BufRead> Iterator for Records<R> {
 impl<R: BufRead> Records<R> {
     pub fn new(text: R, syntax: Syntax) -> Self {
         let (ahead, rest) = Default::default();
-        Self { text, syntax, ahead, rest, other_half: None, line: 0, has_line_end: false }
+        Self { text, syntax, ahead, rest, other_half: None, line: 0, widths: None, first_over_lines: None, has_line_end: false }
     }
 
     fn take_record(&mut self) -> Result<(u32, Record), Problem> {
@@ -72,7 +76,19 @@ impl<R: BufRead> Records<R> {
         let found = found.or_else(with_bare_quotes);
         let lines = found.as_ref().map_or(1, |(lines, _)| *lines);
         self.ahead.drain(..lines);
+        self.first_over_lines = self.first_over_lines.or((lines > 1).then_some(self.line + 1));
         self.line += lines as u32;
+        if let Some(cells @ 2..) = found.as_ref().map(|(_, record)| record.len()) {
+            let (fewest, most) = self.widths.unwrap_or((cells, cells));
+            self.widths = Some((fewest.min(cells), most.max(cells)));
+        }
+        // Only equal widths show that the lines of such a value were not records themselves.
+        if let Some((line, _)) = self.first_over_lines.zip(self.widths).filter(|(_, it)| it.0 < it.1) {
+            return Err((
+                format!("line {line} ends inside a quote, and the lines differ in their number of values"),
+                "quote every text, and double the quotes in it, as CPYTOIMPF does with STRESCCHR(*STRDLM)",
+            ));
+        }
         found.map(|(_, record)| (self.line, record)).ok_or_else(|| {
             let cause = format!("line {} has a quote that is never closed, or not where its value ends", self.line);
             (cause, "close it, or double it if it is part of the text, as CPYTOIMPF does with STRESCCHR(*STRDLM)")
