@@ -120,6 +120,12 @@ impl<'k> Scenario<'k> {
     /// Runs a relay until the table is empty.
     #[track_caller]
     pub fn drain(&self, outbox: Outbox) {
+        self.run_until_empty(outbox).unwrap();
+        assert_eq!(self.pending(), 0);
+    }
+
+    #[track_caller]
+    pub fn run_until_empty(&self, outbox: Outbox) -> Result<(), Fault> {
         let relay = self.builder().outbox(outbox).build().unwrap();
         let monitor = relay.monitor();
         let mut last = None;
@@ -127,9 +133,9 @@ impl<'k> Scenario<'k> {
             tokio::time::sleep(PATIENCE).await;
             last = Some(monitor.status());
         };
-        block_on(relay.run_until_empty(give_up)).unwrap();
+        let outcome = block_on(relay.run_until_empty(give_up));
         assert!(last.is_none(), "the relay did not finish: {last:#?}");
-        assert_eq!(self.pending(), 0);
+        outcome
     }
 
     pub fn insert(&self, event: &NewEvent) {

@@ -11,8 +11,9 @@ use crate::{
 impl Pipeline {
     /// The form of its events. A transform is trusted to add a schema id where one is needed.
     pub fn form(&self) -> RecordForm {
-        let has_schema_id = self.registry.is_some() || !self.transforms.is_empty();
-        RecordForm { has_key: true, has_schema_id }
+        let has_transforms = !self.transforms.is_empty();
+        let value_has_schema_id = has_transforms || self.registry.is_some();
+        RecordForm { key_has_schema_id: has_transforms, value_has_schema_id }
     }
 
     pub(super) fn shape(

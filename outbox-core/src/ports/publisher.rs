@@ -50,16 +50,19 @@ pub trait Publisher: Send + Sync + 'static {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RecordForm {
-    /// Whether they have a key.
-    pub has_key: bool,
-    /// Whether their values start with a schema registry's id.
-    pub has_schema_id: bool,
+    /// Whether their keys can start with a schema registry's id.
+    pub key_has_schema_id: bool,
+    /// Whether their values can.
+    pub value_has_schema_id: bool,
 }
 
 impl RecordForm {
     /// The form of one record.
     pub fn of(record: &Record) -> Self {
-        Self { has_key: record.key().is_some(), has_schema_id: record.value().starts_with(&[0]) }
+        Self {
+            key_has_schema_id: record.key().is_none_or(|key| key.starts_with(&[0])),
+            value_has_schema_id: record.value().starts_with(&[0]),
+        }
     }
 }
 

@@ -25,8 +25,12 @@ const ELEMENTS: [&str; 5] =
 /// The original's own text, if the rules change nothing that it says.
 pub(super) fn text(schema: &Schema, rules: &Rules<'_>) -> Arc<str> {
     let published = rules.effects().fold(schema.document.clone(), |document, (path, effect)| {
-        let mut rewriter =
-            Rewriter { root: &document, removes: effect == Effect::Remove, is_probe: false, open: Vec::new() };
+        let mut rewriter = Rewriter {
+            root: &document,
+            removes: effect == Effect::Remove,
+            is_probe: false,
+            open: Vec::new(),
+        };
         let published = rewriter.rewrite(&document, &path.steps);
         with_original_targets(published, &document)
     });
@@ -192,11 +196,14 @@ impl Rewriter<'_> {
             members(new, keyword).for_each(|(_, it)| *it = self.rewrite(it, steps));
         }
         // A condition on a protected value no longer says which branch the original took.
-        let mut probe = Rewriter { removes: false, is_probe: true, open: self.open.clone(), ..*self };
+        let mut probe =
+            Rewriter { removes: false, is_probe: true, open: self.open.clone(), ..*self };
         let mut take_changed = |keyword| {
             let is_changed = new.get(keyword) != before.get(keyword)
                 || !self.is_probe
-                    && schemas(&mut before.clone(), keyword).iter().any(|it| probe.rewrite(it, steps) != *it);
+                    && schemas(&mut before.clone(), keyword)
+                        .iter()
+                        .any(|it| probe.rewrite(it, steps) != *it);
             is_changed.then(|| new.remove(keyword)).flatten()
         };
         take_changed("not");

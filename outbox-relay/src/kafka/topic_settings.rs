@@ -6,7 +6,7 @@ use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
 use tokio::time::Instant;
 
 use super::{Kafka, context::Context, detached::Detached};
-use crate::{Fault, Outcome, Reason, Record, RecordForm, Scope};
+use crate::{Fault, Outcome, Record, RecordForm, Scope};
 
 /// The relay's own headers and Kafka's framing take most of this.
 const SMALLEST_LIMIT_BYTES: usize = 512;
@@ -35,14 +35,10 @@ pub(crate) fn obstacle(settings: &Settings, form: RecordForm) -> Option<Obstacle
             &format!("takes only {limit} bytes, too few for an event with its headers"),
             ("max.message.bytes", "1048588"),
         ),
-        _ if is_compacted(settings) && !form.has_key => found(
-            "is compacted, so it refuses these records, which have no key",
-            ("cleanup.policy", "delete"),
-        ),
-        _ if validates(of_values) && !form.has_schema_id => {
+        _ if validates(of_values) && !form.value_has_schema_id => {
             found("takes only values with a schema registry's id", (of_values, "false"))
         }
-        _ if validates(of_keys) && form.has_key => {
+        _ if validates(of_keys) && !form.key_has_schema_id => {
             found("takes only keys with a schema registry's id", (of_keys, "false"))
         }
         _ => None,
@@ -80,19 +76,13 @@ impl Refusals {
         let (topic, form) = (record.topic(), RecordForm::of(record));
         let known = self.0.lock().ok().and_then(|mut known| known.take());
         let known = known.filter(|(name, at, _)| name == topic && at.elapsed() < KNOWN_FOR);
-        let (name, at, mut settings) = match known {
+        let (name, at, settings) = match known {
             Some(known) => known,
             None => {
                 let settings = describe(kafka, &[topic.into()]).await.pop().unwrap_or_default();
                 (topic.into(), Instant::now(), settings)
             }
         };
-        // Without the right to see the settings, this is the only reason that Kafka has.
-        if settings.is_empty()
-            && matches!(outcome, Outcome::Refused(it) if it.reason() == Reason::Rejected)
-        {
-            settings.insert("cleanup.policy".into(), "compact".into());
-        }
         // A dead letter that is refused goes again without its value, and then holds its topic.
         if let Some(obstacle) = obstacle(&settings, form).filter(|_| record.rejection().is_none()) {
             *outcome = Outcome::Failed(fault(Scope::Topic, topic, obstacle));
@@ -119,4 +109,27 @@ async fn describe(kafka: &Kafka, topics: &[String]) -> Vec<Settings> {
         entries.map(|entry| (entry.name, entry.value.unwrap_or_default())).collect()
     });
     settings.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Event, Position};
+
+    #[test]
+    fn brokers_that_validate_schemas_refuse_every_record_without_an_id() {
+        let form = |value: &str| {
+            RecordForm::of(&Record::new(
+                Event::new(Position::from_row_id(1), "e", "T", "A", value),
+                "t",
+            ))
+        };
+        let refuses = |setting: &str, is_on: &str, value| {
+            obstacle(&[(setting.into(), is_on.into())].into(), form(value)).is_some()
+        };
+        assert!(refuses("confluent.value.schema.validation", "true", "{}"));
+        assert!(!refuses("confluent.value.schema.validation", "true", "\0\0\0\0\u{1}{}"));
+        assert!(!refuses("confluent.value.schema.validation", "false", "{}"));
+        assert!(refuses("confluent.key.schema.validation", "true", "\0\0\0\0\u{1}{}"));
+    }
 }

@@ -52,6 +52,8 @@ fn init_kafka_prints_each_topic_and_right_once() {
     let script = site
         .output("init --kafka --principal User:relay")
         .replace("kafka-topics.sh --bootstrap-server k:1 --create --if-not-exists", "create")
+        .replace("--replication-factor 3 --config min.insync.replicas=2", "safely")
+        .replace("--config cleanup.policy=delete --config max.message.bytes=2101248", "for events")
         .replace(
             "kafka-acls.sh --bootstrap-server k:1 --add --allow-principal User:relay",
             "allow",
@@ -60,9 +62,9 @@ fn init_kafka_prints_each_topic_and_right_once() {
     assert_eq!(
         script.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>(),
         [
-            "create --topic b",
-            "create --topic dead",
-            "create --topic marks --partitions 1 --config cleanup.policy=compact",
+            "create safely --topic b for events",
+            "create safely --topic dead for events",
+            "create safely --topic marks --partitions 1 --config cleanup.policy=compact",
             "",
             "allow --operation Write --topic b",
             "allow --operation Write --topic dead",

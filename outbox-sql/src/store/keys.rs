@@ -50,3 +50,21 @@ impl OutboxTable {
         [event_id, syntax.unpadded(&event_type), syntax.unpadded(&aggregate_id)]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Database;
+
+    #[test]
+    fn untagged_key_gets_the_jobs_ccsid_before_it_is_converted() {
+        let database = Database::new("DSN=unused").dialect(Dialect::Db2i);
+        let table = OutboxTable::new(&database, "L.T").unwrap();
+        table.untagged_keys.set(vec![table.layout.columns.event_id.clone()]).unwrap();
+
+        let [event_id, event_type, _] = table.copied_keys();
+
+        assert!(event_id.ends_with("FOR SBCS DATA) AS VARCHAR(512) CCSID 1208)"), "{event_id}");
+        assert!(!event_type.contains("SBCS"), "{event_type}");
+    }
+}

@@ -77,3 +77,19 @@ fn an_outbox_that_would_refuse_an_event_gets_no_triggers() {
         assert_eq!(shop.event_types(), [""; 0]);
     }
 }
+
+#[test]
+fn changes_of_one_table_must_share_a_topic() {
+    let shop = Shop::new(Engine::Postgres);
+    shop.sql("CREATE TABLE t (id INTEGER)");
+    let topic = format!("topic = '{}'", shop.topic);
+    let config = shop.sidecar.read_config().replace(&topic, "topic = 'shop.{event-type}'");
+    shop.sidecar.write("outbox-relay.toml", &config);
+
+    let refusal = shop.refuse("t", "--key id --apply", 2);
+
+    assert!(refusal.contains("a delete can overtake its insert") && !shop.schemas.exists());
+    let routes = &refusal[refusal.find("routes =").unwrap()..=refusal.rfind('}').unwrap()];
+    shop.sidecar.write("outbox-relay.toml", config + routes);
+    shop.capture("t", "--key id --apply");
+}

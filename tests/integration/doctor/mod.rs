@@ -6,3 +6,4 @@ mod fixture;
 mod kafka;
 mod report;
 mod self_test;
+mod whole_outbox;

@@ -69,7 +69,7 @@ fn publish_that_hangs_does_not_starve_the_lease_and_is_admitted_as_a_stall() {
     owner.await_state(State::Relaying);
     let standby = scenario.start(scenario.outbox());
 
-    let end = format!("SELECT EXPIRES_AT FROM {}", scenario.database.sql_name("OUTBOXLSE"));
+    let end = format!("SELECT MAX(EXPIRES_AT) FROM {}", scenario.database.sql_name("OUTBOXLSE"));
     let mut last = Vec::new();
     for _renewals_past_a_whole_lease in 0..6 {
         let renewed = || Some(scenario.session.column(&end, &[])).filter(|end| *end != last);

@@ -1,5 +1,7 @@
 //! Replicas of the real program, and what their probes say.
 
 mod health;
+mod one_owner;
 mod quiet_hours;
+mod standby;
 mod takeover;

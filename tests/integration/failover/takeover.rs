@@ -100,8 +100,11 @@ fn until_empty_waits_beside_a_live_owner_and_says_so() {
 fn outboxes_spread_over_the_replicas() {
     let database = TestDatabase::new(Engine::Postgres);
     let mut config = sidecar::config(&database.connection_string(), &Kafka::shared().brokers());
+    for topic in ["spread", "spread.dead"] {
+        Kafka::shared().create_topic(topic, 1, &[]);
+    }
     for name in ["a", "b", "c", "d"] {
-        config += &sidecar::outbox(name, &database.config_name(name), "unused");
+        config += &sidecar::outbox(name, &database.config_name(name), "spread");
     }
     let sidecar = Sidecar::new(&config);
     sidecar.succeed(&["init", "--apply"]);
@@ -118,7 +121,12 @@ fn outboxes_spread_over_the_replicas() {
     let (session, leases) = (database.session(), database.sql_name("OUTBOXLSE"));
     let ends =
         || session.column(&format!("SELECT EXPIRES_AT FROM {leases} WHERE OUTBOX = 'a'"), &[]);
-    let holders = || session.column(&format!("SELECT HOLDER FROM {leases} ORDER BY OUTBOX"), &[]);
+    let holders = || {
+        session.column(
+            &format!("SELECT HOLDER FROM {leases} WHERE EXPIRES_AT IS NOT NULL ORDER BY OUTBOX"),
+            &[],
+        )
+    };
     let (spread, mut last) = (holders(), ends());
     for _ in 0..5 {
         last = wait_for_value("a renewal", PATIENCE, || Some(ends()).filter(|end| *end != last));

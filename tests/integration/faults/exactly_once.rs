@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use outbox_relay::{
-    Delivery, Event, Outbox, Outcome, Position, Publisher, Record, Shipment, State,
+    AfterDeadLetter, Delivery, Event, Outbox, Outcome, Position, Publisher, Record, Shipment, State,
 };
 use outbox_tests::{
     rigs::{Engine, Kafka, NewEvent, PATIENCE, TestDatabase, wait_until},
@@ -82,7 +82,9 @@ fn dead_letters_share_a_transaction_with_their_aggregates_later_rows() {
     let scenario = scenario();
     // Few enough for the first page.
     scenario.session.load(&scenario.table, (0..100).flat_map(bad_then_good));
-    scenario.drain(scenario.outbox_with(Delivery::ExactlyOnce));
+    scenario.drain(
+        scenario.outbox_with(Delivery::ExactlyOnce).after_dead_letter(AfterDeadLetter::Continue),
+    );
 
     assert_eq!(numbers(&scenario.records()), Vec::from_iter(0..100));
     assert_eq!(scenario.dead_letters().len(), 100);
@@ -194,4 +196,21 @@ fn missing_checkpoint_topic_stalls_with_its_name() {
 
     scenario.create_checkpoint_topic();
     scenario.await_pending(0);
+}
+
+#[test]
+fn checkpoint_is_heeded_after_the_relays_tables_are_dropped_and_made_again() {
+    let scenario = scenario();
+    scenario.session.load(&scenario.table, (0..100).map(|n| order("A", n)));
+    die_before_marking(&scenario, scenario.outbox_with(Delivery::ExactlyOnce), 100);
+    for table in ["OUTBOXLSE", "OUTBOXBAT", "OUTBOXDLQ", "OUTBOXVER"] {
+        scenario.session.execute(&format!("DROP TABLE {}", scenario.database.sql_name(table)), &[]);
+    }
+    let table = scenario.outbox().table_in(&scenario.relay_database()).unwrap();
+    block_on(table.create_missing()).unwrap();
+
+    scenario.insert(&order("A", 100));
+    scenario.drain(scenario.outbox_with(Delivery::ExactlyOnce));
+
+    assert_eq!(numbers(&scenario.records()), Vec::from_iter(0..=100));
 }

@@ -2,7 +2,7 @@
 
 use outbox_relay::{Format, Keyring, Protect, SchemaRegistry, Subjects};
 use outbox_tests::{
-    rigs::{Engine, FakeRegistry, NewEvent, TestDatabase},
+    rigs::{Apicurio, Engine, NewEvent, TestDatabase},
     scenario::Scenario,
 };
 
@@ -12,11 +12,13 @@ const PAYLOAD: &str = r#"{"schemaVersion":"1.0","n":12345678901234567890,"correl
 
 #[test]
 fn every_format_gives_the_same_row_and_a_missing_key_is_waited_for() {
-    let (from, registry) = (Scenario::new(Engine::Postgres), FakeRegistry::start());
+    let (from, registry) = (Scenario::new(Engine::Postgres), Apicurio::shared());
+    let schema = r#"{"$schema":"http://json-schema.org/draft-07/schema#","properties":{"n":{}}}"#;
+    from.files.write("schemas/OrderCreated/1.0.json", schema);
     let key = from.files.write("key", "ab".repeat(32));
     let keys = |kid| Keyring::new().key_file(kid, &key).unwrap();
     let framed =
-        || from.outbox().schema_registry(SchemaRegistry::new(registry.url()), Subjects::EventType);
+        || from.outbox().schema_registry(SchemaRegistry::new(registry.url()), Subjects::Topic);
     let outboxes = [
         from.outbox(),
         from.outbox().format(Format::CloudEvents),

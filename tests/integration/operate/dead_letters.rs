@@ -1,4 +1,4 @@
-use outbox_relay::{Delivery, State, UnknownSchema};
+use outbox_relay::{AfterDeadLetter, Delivery, State, UnknownSchema};
 use outbox_tests::{
     rigs::{Engine, NewEvent},
     scenario::{SCHEMA, numbers, numbers_of, order},
@@ -13,7 +13,7 @@ fn retry_validates_again_and_discard_sends_nothing() {
         let events = [early_order("A", 0), broken_order("B"), broken_order("C"), order("A", 1)];
         desk.session.load(&desk.table, events);
         let ids = desk.ids();
-        let relay = desk.start(desk.outbox());
+        let relay = desk.start(desk.outbox().after_dead_letter(AfterDeadLetter::Continue));
         desk.await_pending(0);
 
         let listed = desk.json("dead-letters list --reason INVALID-JSON --limit 1");
@@ -61,7 +61,10 @@ fn skip_frees_the_aggregate_and_never_fences_the_owner() {
         desk.session.load(&desk.table, [mistyped.clone(), order("A", 1), order("B", 2)]);
         let id = desk.ids()[0];
         let registry = prometheus::Registry::new();
-        let outbox = desk.outbox_with(Delivery::ExactlyOnce).unknown_schema(UnknownSchema::Wait);
+        let outbox = desk
+            .outbox_with(Delivery::ExactlyOnce)
+            .unknown_schema(UnknownSchema::Wait)
+            .after_dead_letter(AfterDeadLetter::Continue);
         let relay = desk.builder().metrics_registry(&registry).outbox(outbox);
         let relay = outbox_tests::scenario::Running::start(relay);
         desk.await_pending(2);

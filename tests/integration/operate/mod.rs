@@ -1,5 +1,6 @@
 //! The operator's commands, beside a running owner.
 
+mod db2_columns;
 mod dead_letters;
 mod holds;
 mod offline;

@@ -86,7 +86,7 @@ fn what_either_side_has_let_go_is_no_finding() {
 #[test]
 fn a_sound_stream_has_no_finding_while_its_owner_works() {
     let desk = Desk::new(Engine::Postgres, "");
-    desk.insert(&broken_order("A0"));
+    desk.insert(&broken_order("B"));
     let _owner = desk.start(desk.outbox());
     for round in 0..4 {
         desk.session.load(&desk.table, (0..5_000).map(|n| order(&format!("A{}", n % 50), n)));

@@ -95,7 +95,10 @@ fn settings_at_odds_are_refused_with_their_cause() {
         ),
         ("protect = [{ path = '$.nn', action = 'remove' }]", "no schema has the field $.nn"),
         ("protect = [{ path = '$.n', action = 'encrypt' }]", "need key"),
-        ("protect = [{ path = '$.n', action = 'hash', key = 'k' }]", "no key k"),
+        (
+            "protect = [{ path = '$.n', action = 'hash', key = 'k' }]",
+            "is not a name under key_files",
+        ),
         ("protect = [{ path = '$..n', action = 'mask' }]", "not a usable JSON path"),
     ];
     for (keys, cause) in cases {

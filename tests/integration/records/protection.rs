@@ -1,4 +1,4 @@
-use outbox_tests::rigs::{Engine, FakeRegistry, NewEvent, PATIENCE, read_with_python, wait_until};
+use outbox_tests::rigs::{Apicurio, Engine, NewEvent, PATIENCE, read_with_python, wait_until};
 use serde_json::json;
 
 use super::{desk, order_with};
@@ -9,7 +9,8 @@ const OLD_KEY: &str = "AQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQEBAQE";
 const NEW_KEY: &str = "AgICAgICAgICAgICAgICAgICAgICAgICAgICAgICAgI";
 /// What Python's `hmac` gives for jo@example.com, under 32 bytes of 0xAA.
 const HASH: &str = "c29c1ef2fdbdf985b32a74a454ed317fb25826a4444f018e34ba1afb8cf74999";
-const SCHEMA: &str = r#"{"type":"object","required":["n"],"properties":{"n":{"type":"integer"},
+const SCHEMA: &str = r#"{"$schema":"http://json-schema.org/draft-07/schema#",
+    "type":"object","required":["n"],"properties":{"n":{"type":"integer"},
     "cards":{"items":{"properties":{"number":{"pattern":"^[A-Z0-9]+$"}}}},"email":{},"pin":{},
     "iban":{"additionalProperties":{"type":"number"}},"correlationId":{}}}"#;
 const RULES: &str = "protect = [
@@ -220,11 +221,14 @@ fn a_key_in_the_place_of_its_name_is_never_echoed() {
 
 #[test]
 fn the_marker_shows_nowhere_with_every_stage_on() {
-    let registry = FakeRegistry::start();
+    let registry = Apicurio::shared();
     let desk = protected_desk(
-        "format = 'cloudevents'\nsubjects = 'event-type'\nheaders.rename = { eventId = 'id' }",
+        "format = 'cloudevents'\nsubjects = 'topic-event-type'\n\
+         headers.rename = { eventId = 'id' }\nafter_dead_letter = 'continue'",
         &format!("[schema_registry]\nurl = '{}'", registry.url()),
     );
+    let invoice = r#"{"$schema":"http://json-schema.org/draft-07/schema#","properties":{"n":{"type":"integer"}}}"#;
+    desk.files.write("schemas/InvoicePosted.1.0.json", invoice);
     let (good, invalid) = (planted("1"), planted("\"one\""));
     let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(1_500_000));
     let shown = [

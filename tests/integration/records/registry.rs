@@ -1,18 +1,46 @@
-use outbox_relay::{Outbox, SchemaRegistry, Secret, Subjects};
+use outbox_relay::{AfterDeadLetter, Outbox, SchemaRegistry, Secret, Subjects};
 use outbox_tests::{
-    rigs::{Engine, FakeRegistry, NewEvent, PATIENCE, read_with_python, wait_until},
+    rigs::{Apicurio, Engine, FakeRegistry, NewEvent, PATIENCE, read_with_python, wait_until},
     scenario::order,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::desk;
+use super::{desk, order_with};
 use crate::desk::{Desk, early_order};
 
-fn registry_desk(registry: &FakeRegistry, subjects: &str) -> Desk {
-    desk(
-        Engine::Postgres,
-        &format!("subjects = '{subjects}'\n[schema_registry]\nurl = '{}/'", registry.url()),
-    )
+/// Apicurio 2 takes a schema only if it names its draft.
+const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
+
+fn registry_desk(url: &str, subjects: &str, keys: &str) -> Desk {
+    let keys = format!("{keys}\nsubjects = '{subjects}'\n[schema_registry]\nurl = '{url}/'");
+    let desk = desk(Engine::Postgres, &keys);
+    write_schema(&desk, "1.0", json!({ "n": { "type": "integer" } }));
+    desk
+}
+
+/// It allows no other properties, so a later version can add optional ones.
+fn write_schema(desk: &Desk, version: &str, mut properties: Value) {
+    properties["schemaVersion"] = json!({ "type": "string" });
+    let schema = json!({
+        "$schema": DRAFT_7, "title": desk.topic, "type": "object", "required": ["n"],
+        "additionalProperties": false, "properties": properties,
+    });
+    desk.files.write(&format!("schemas/OrderCreated/{version}.json"), schema.to_string());
+}
+
+/// The exit status, and the result for each schema.
+fn check(desk: &Desk, flags: &[&str]) -> (Option<i32>, String) {
+    let finished = desk.sidecar.run(&[&["schemas", "check", "--json"], flags].concat());
+    let report: Value = serde_json::from_str(&finished.stdout).expect(&finished.stderr);
+    let fields = report["registry"][0].as_object().unwrap().keys();
+    assert_eq!(Vec::from_iter(fields), ["detail", "result", "schema", "subject"]);
+    let results = report["registry"].as_array().unwrap().iter();
+    (finished.code, Vec::from_iter(results.map(|it| it["result"].as_str().unwrap())).join(" "))
+}
+
+fn without_invoices(desk: Desk) -> Desk {
+    std::fs::remove_file(desk.files.path().join("schemas/InvoicePosted.1.0.json")).unwrap();
+    desk
 }
 
 fn schema_ids(desk: &Desk) -> Vec<u64> {
@@ -22,14 +50,11 @@ fn schema_ids(desk: &Desk) -> Vec<u64> {
 
 #[test]
 fn pythons_deserializer_reads_schemas_registered_from_the_folder() {
-    let registry = FakeRegistry::start();
+    let registry = Apicurio::shared();
     for subjects in ["topic", "event-type", "topic-event-type"] {
-        let desk = registry_desk(&registry, subjects);
-        desk.files.write(
-            "schemas/OrderCreated/2.0.json",
-            r#"{"properties":{"n":{"$ref":"../common.json#/$defs/n"}}}"#,
-        );
-        desk.files.write("schemas/common.json", r#"{"$defs":{"n":{"type":"integer"}}}"#);
+        let desk = registry_desk(&registry.url(), subjects, "");
+        write_schema(&desk, "2.0", json!({ "n": { "$ref": "../common.json#/definitions/n" } }));
+        desk.files.write("schemas/common.json", r#"{"definitions":{"n":{"type":"integer"}}}"#);
         desk.session.load(&desk.table, [early_order("A", 1), order("A", 2)]);
 
         desk.text("run --until-empty");
@@ -61,7 +86,7 @@ fn schemas_come_from_the_registry_and_an_outage_only_makes_new_ones_wait() {
         &json!({ "properties": { "n": { "$ref": "number.json" } } }),
         reference,
     );
-    let outbox = desk.outbox_without_schemas();
+    let outbox = desk.outbox_without_schemas().after_dead_letter(AfterDeadLetter::Continue);
     let relay = desk
         .start(outbox.schema_registry(SchemaRegistry::new(registry.url()), Subjects::EventType));
     desk.session.load(&desk.table, [order("A", 1), order("A", 10), early_order("A", 2)]);
@@ -120,50 +145,95 @@ fn a_wrong_url_certificate_or_secret_holds_rows_until_it_is_mended() {
 
 #[test]
 fn an_incompatible_version_fails_the_check_and_its_rows_wait() {
-    let registry = FakeRegistry::start();
-    let desk = registry_desk(&registry, "event-type");
+    let registry = Apicurio::shared();
+    let desk = without_invoices(registry_desk(&registry.url(), "topic", ""));
+    let versions = || registry.get(&format!("subjects/{}-value/versions", desk.topic));
+    write_schema(&desk, "2.0", json!({ "n": { "type": "string" } }));
+    assert_eq!(check(&desk, &[]), (Some(1), "new-subject not-compared".into()));
     desk.insert(&order("A", 1));
     desk.text("run --until-empty");
-    desk.files.write("schemas/OrderCreated/1.1.json", "{}");
-    let results = || {
-        let finished = desk.sidecar.run(&["schemas", "check", "--json"]);
-        let report: serde_json::Value = serde_json::from_str(&finished.stdout).unwrap();
-        let fields = report["registry"][0].as_object().unwrap().keys();
-        assert_eq!(Vec::from_iter(fields), ["detail", "result", "schema", "subject"]);
-        let results =
-            report["registry"].as_array().unwrap().iter().map(|it| it["result"].as_str().unwrap());
-        (finished.code, Vec::from_iter(results).join(" "))
-    };
-    assert_eq!(results(), (Some(0), "new-subject registered compatible".into()));
-    desk.files.write("schemas/OrderCreated/2.0.json", r#"{"required":["n","schemaVersion"]}"#);
-    assert_eq!(results(), (Some(1), "new-subject registered compatible incompatible".into()));
-    assert_eq!(registry.get("subjects"), json!(["OrderCreated"]));
+    assert_eq!(check(&desk, &[]), (Some(1), "registered incompatible".into()));
+    assert_eq!(versions(), json!([1]));
 
+    write_schema(&desk, "2.0", json!({ "n": { "type": "integer", "minimum": 2 } }));
     desk.insert(&early_order("A", 2));
     let relay = desk.sidecar.start(&["run"]);
     wait_until("the refusal", PATIENCE, || relay.get("/readyz").1.contains("HTTP 409"));
-    desk.files.write("schemas/OrderCreated/2.0.json", r#"{"required":["n"]}"#);
+    write_schema(&desk, "2.0", json!({ "n": { "type": "integer" }, "note": { "type": "string" } }));
     desk.await_pending(0);
-    assert_eq!((schema_ids(&desk), desk.dead_letters().len()), (vec![1, 2], 0));
+    assert_eq!(
+        (desk.records().len(), desk.dead_letters().len(), versions()),
+        (2, 0, json!([1, 2]))
+    );
+}
+
+#[test]
+fn a_sample_can_gain_an_optional_field_under_backward_compatibility() {
+    let desk = without_invoices(registry_desk(&Apicurio::shared().url(), "topic", ""));
+    let sample = include_str!("../../../rpg-samples/schemas/OrderShipped/1.0.json");
+    let mut schema: Value = serde_json::from_str(sample).unwrap();
+    desk.files.write("schemas/OrderCreated/1.0.json", sample);
+    assert_eq!(check(&desk, &["--register"]), (Some(0), "registered".into()));
+
+    schema["properties"]["note"] = json!({ "type": "string" });
+    desk.files.write("schemas/OrderCreated/1.1.json", schema.to_string());
+
+    assert_eq!(check(&desk, &[]), (Some(0), "registered compatible".into()));
+    assert_eq!(check(&desk, &["--register"]), (Some(0), "registered registered".into()));
+}
+
+#[test]
+fn a_masked_record_fits_the_schema_that_is_registered_for_it() {
+    let (url, rule) =
+        (Apicurio::shared().url(), "protect = [{ path = '$.card', action = 'mask', keep = 4 }]");
+    let desk = without_invoices(registry_desk(&url, "topic", rule));
+    let card = json!({ "type": "string", "pattern": "^[0-9]{13,19}$" });
+    write_schema(&desk, "1.0", json!({ "n": { "type": "integer" }, "card": card }));
+    let with_card = |aggregate, card| order_with(aggregate, &format!(r#""n":1,"card":"{card}""#));
+    desk.session.load(&desk.table, [with_card("A", "4111111111111111"), with_card("B", "4111")]);
+
+    desk.text("run --until-empty");
+
+    let read = read_with_python(desk.kafka, &desk.topic, &["--registry", &url]);
+    assert_eq!(read, [json!({ "schemaVersion": "1.0", "n": 1, "card": "************1111" })]);
+    assert_eq!(desk.dead_letter_states(), ["open schema-violation"]);
+}
+
+#[test]
+fn schemas_come_from_a_real_registry_without_a_folder() {
+    let (registry, desk) = (Apicurio::shared(), desk(Engine::Postgres, ""));
+    let schema = json!({ "$schema": DRAFT_7, "properties": { "n": { "maximum": 9 } } });
+    let id = registry.register(&format!("{}-value", desk.topic), &schema);
+    desk.session.load(&desk.table, [order("A", 1), order("B", 10)]);
+
+    let outbox = desk.outbox_without_schemas();
+    desk.drain(outbox.schema_registry(SchemaRegistry::new(registry.url()), Subjects::Topic));
+
+    assert_eq!(
+        (schema_ids(&desk), desk.dead_letter_states()),
+        (vec![id], vec!["open schema-violation".into()])
+    );
 }
 
 #[test]
 fn repair_frames_what_it_resends_and_reconcile_itself_registers_nothing() {
-    let registry = FakeRegistry::start();
-    let desk = registry_desk(&registry, "topic");
+    let registry = Apicurio::shared();
+    let desk = registry_desk(&registry.url(), "topic", "");
+    let subject = format!("{}-value", desk.topic);
     desk.insert(&order("A", 1));
     desk.session.execute(&format!("UPDATE {} SET PROCESSED_AT = LOCALTIMESTAMP", desk.table), &[]);
 
     desk.fail(1, "reconcile --repair --dry-run");
-    assert_eq!(registry.get("subjects"), json!([]));
+    assert!(!registry.get("subjects").as_array().unwrap().contains(&json!(subject)));
     desk.fail(1, "reconcile --repair");
-    assert_eq!((schema_ids(&desk), desk.json("reconcile")["rows"].as_u64()), (vec![1], Some(1)));
+    let id = registry.get(&format!("subjects/{subject}/versions/1"))["id"].as_u64().unwrap();
+    assert_eq!((schema_ids(&desk), desk.json("reconcile")["rows"].as_u64()), (vec![id], Some(1)));
 }
 
 #[test]
 fn replay_and_reconcile_stop_while_the_registry_is_down() {
     let registry = FakeRegistry::start();
-    let desk = registry_desk(&registry, "event-type");
+    let desk = registry_desk(&registry.url(), "event-type", "");
     desk.insert(&order("A", 1));
     desk.text("run --until-empty");
     let config = desk.sidecar.read_config();

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use outbox_relay::{Decision, Delivery, Record, State, Transform, UnknownSchema, async_trait};
+use outbox_relay::{
+    AfterDeadLetter, Decision, Delivery, Record, State, Transform, UnknownSchema, async_trait,
+};
 use outbox_tests::{
     rigs::{Engine, Kafka, NewEvent, TestDatabase},
     scenario::{SCHEMA, Scenario, bulky_order, numbers, numbers_of, order},
@@ -63,7 +65,12 @@ fn each_bad_row_gets_its_reason_between_two_good_rows() {
             scenario.insert(event);
             scenario.insert(&order("A", n + 1));
         }
-        scenario.drain(scenario.outbox_with(delivery).transform(Arc::new(RemoveKey)));
+        scenario.drain(
+            scenario
+                .outbox_with(delivery)
+                .after_dead_letter(AfterDeadLetter::Continue)
+                .transform(Arc::new(RemoveKey)),
+        );
 
         assert_eq!(numbers(&scenario.records()), Vec::from_iter(0..=bad.len()), "{engine:?}");
         let mut letters = scenario.dead_letters();
@@ -91,7 +98,7 @@ fn payload_too_large_for_both_topics_leaves_a_pointer_and_keeps_its_row() {
         [&order("A", 1), &large, &order("A", 3)]
             .into_iter()
             .for_each(|event| scenario.insert(event));
-        scenario.drain(scenario.outbox_with(delivery));
+        scenario.drain(scenario.outbox_with(delivery).after_dead_letter(AfterDeadLetter::Continue));
 
         assert_eq!(numbers(&scenario.records()), [1, 3]);
         let [letter] = &scenario.dead_letters()[..] else { panic!("not one dead letter") };
@@ -110,7 +117,12 @@ fn record_refused_in_the_middle_of_a_batch_leaves_its_neighbours_in_order() {
         let mut events: Vec<_> = (0..3_000).map(|n| bulky_order("A", n, 500)).collect();
         events[1_234] = keyless(events[1_234].clone());
         scenario.session.load(&scenario.table, events);
-        scenario.drain(scenario.outbox_with(delivery).transform(Arc::new(RemoveKey)));
+        scenario.drain(
+            scenario
+                .outbox_with(delivery)
+                .after_dead_letter(AfterDeadLetter::Continue)
+                .transform(Arc::new(RemoveKey)),
+        );
 
         let innocent: Vec<_> = (0..3_000).filter(|n| *n != 1_234).collect();
         assert!(numbers(&scenario.records()) == innocent, "{delivery:?}");
@@ -135,7 +147,7 @@ fn bad_row_is_not_marked_until_its_dead_letter_is_acknowledged() {
     scenario.insert(&NewEvent::new("OrderCreated", "A", "not JSON"));
     scenario.insert(&order("A", 1));
     scenario.insert(&order("B", 2));
-    let relay = scenario.start(scenario.outbox());
+    let relay = scenario.start(scenario.outbox().after_dead_letter(AfterDeadLetter::Continue));
 
     relay.await_fault(&format!("{} does not exist", scenario.dead_letter_topic));
     scenario.await_pending(2);

@@ -2,7 +2,9 @@
 
 mod dead_letters;
 mod embedding;
+mod leftovers;
 mod order;
 mod outages;
 mod paging;
 mod records;
+mod truncate;

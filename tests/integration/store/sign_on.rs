@@ -159,5 +159,6 @@ fn db2_is_asked_to_end_lock_waits_and_may_refuse() {
         .session
         .execute(&format!("CALL BRIDGE.PRETEND('{}', 'DENIED')", command("WAITLONG")), &[]);
     open("WAITLONG");
-    assert!(!has_run("WAITLONG"));
+    let asked = format!("VALUES BRIDGE.PRETENDED('{}', 'NO')", command("WAITLONG"));
+    assert!(outbox.session.try_query(&asked, &[]).is_err(), "the command is still denied");
 }

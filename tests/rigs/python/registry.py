@@ -1,7 +1,4 @@
-"""The few calls of Confluent's Schema Registry that the relay and Python's client make.
-
-Its only rule of compatibility is that a new version may require no further property.
-"""
+"""A few calls of Confluent's Schema Registry, behind passwords, tokens and certificates."""
 
 import base64
 import json
@@ -27,12 +24,6 @@ def entry(subject, index):
     return {"subject": subject, "version": index + 1, "id": number, **schemas[number - 1]}
 
 
-def newly_required(subject, body):
-    latest = json.loads(entry(subject, len(subjects[subject]) - 1)["schema"])
-    new = set(json.loads(body["schema"]).get("required", [])) - set(latest.get("required", []))
-    return [f"{name} is newly required" for name in sorted(new)]
-
-
 def find(subject, body):
     entries = (entry(subject, index) for index in range(len(subjects.get(subject, []))))
     return next((it for it in entries if it["schema"] == body["schema"]), None)
@@ -40,8 +31,6 @@ def find(subject, body):
 
 def register(subject, body):
     if not find(subject, body):
-        if subject in subjects and newly_required(subject, body):
-            return error(409, "Schema being registered is incompatible with an earlier schema")
         if body not in schemas:
             schemas.append(body)
         subjects.setdefault(subject, []).append(schemas.index(body) + 1)
@@ -56,10 +45,7 @@ def answer(path, body):
             return 200, schemas[int(number) - 1]
         case ["api", "subjects", subject, "versions"], {"schemaType": "JSON"}:
             return register(subject, body)
-        case (
-            ["api", "subjects", subject, *_] | ["api", "compatibility", "subjects", subject, *_],
-            _,
-        ) if subject not in subjects:
+        case ["api", "subjects", subject, *_], _ if subject not in subjects:
             return error(40401, "Subject not found")
         case ["api", "subjects", subject], {"schemaType": "JSON"}:
             found = find(subject, body)
@@ -68,9 +54,6 @@ def answer(path, body):
             return 200, list(range(1, len(subjects[subject]) + 1))
         case ["api", "subjects", subject, "versions", version], None:
             return 200, entry(subject, int(version) - 1)
-        case ["api", "compatibility", "subjects", subject, "versions", "latest"], {}:
-            messages = newly_required(subject, body)
-            return 200, {"is_compatible": not messages, "messages": messages}
     return error(404, "HTTP 404 Not Found")
 
 

@@ -2,9 +2,11 @@
 
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
+use std::thread;
 use std::time::Duration;
 
 use super::checker::{Checker, Place};
+use super::pace::Pace;
 use super::replica::Replica;
 use super::watch::Watch;
 use super::writers::{self, Journal};
@@ -13,6 +15,7 @@ use crate::rigs::{Kafka, PATIENCE, Postgres, Proxy, TestDatabase, wait_until};
 use crate::sidecar::{self, Sidecar};
 
 const PARTITIONS: i32 = 6;
+const OPERATORS_PAUSE: Duration = Duration::from_secs(1);
 /// Short timeouts, so that brief faults outlast them.
 const DATABASE_SETTINGS: &str = "[database]\nstatement_timeout = '5s'\n";
 /// Eager polls and small pages, so that a fault nearly always finds a batch under way.
@@ -25,6 +28,8 @@ pub(super) struct Lane {
     pub outbox: String,
     pub writers_link: Proxy,
     pub watch: Watch,
+    /// Has a link that no proxy cuts.
+    operator: Sidecar,
     /// Events that the writers know to be committed.
     pub committed: AtomicUsize,
     pub failovers: Mutex<Vec<(Kind, Duration)>>,
@@ -54,9 +59,22 @@ impl Lane {
             sidecar.succeed(&["init", "--apply"]);
             Replica::start(sidecar, link)
         });
+        let operator = Sidecar::new(
+            &(sidecar::config(&database.connection_string(), &kafka.brokers()) + &settings),
+        );
         let writers_link = Proxy::start(postgres.port());
         let (watch, committed, failovers) = Default::default();
-        Self { mode, replicas, database, outbox, writers_link, watch, committed, failovers }
+        Self {
+            mode,
+            replicas,
+            database,
+            outbox,
+            writers_link,
+            watch,
+            operator,
+            committed,
+            failovers,
+        }
     }
 
     /// The owner, then the other. Just after a restart there may be no owner, and any order does.
@@ -66,6 +84,15 @@ impl Lane {
             [second, first]
         } else {
             [first, second]
+        }
+    }
+
+    /// Discards dead letters as they come, since each holds its aggregate until then.
+    pub fn operate(&self, pace: &Pace) {
+        while !pace.is_aborted() {
+            // It fails while the database is down.
+            self.operator.run(&["dead-letters", "discard", "--all"]);
+            thread::sleep(OPERATORS_PAUSE);
         }
     }
 

@@ -41,13 +41,16 @@ pub fn run(settings: &Settings) -> Report {
         let mut writing = Vec::new();
         for lane in &lanes {
             scope.spawn(move || lane.watch.follow(&lane.database, pace));
+            scope.spawn(move || lane.operate(pace));
             writing.push(scope.spawn(move || writers::write(lane, pace, settings.seed)));
         }
         Nemesis { lanes: &lanes, kafka: &kafka, postgres: &postgres, pace }.carry_out(&plan);
-        Vec::from_iter(writing.into_iter().map(|writers| writers.join().expect("the writers")))
+        let journals =
+            Vec::from_iter(writing.into_iter().map(|it| it.join().expect("the writers")));
+        lanes.iter().for_each(Lane::drain);
+        journals
     });
 
-    lanes.iter().for_each(Lane::drain);
     let duration = started_at.elapsed();
     let lanes = lanes.iter().zip(journals).map(|(lane, journal)| lane.audit(journal, &kafka));
     Report { settings: settings.clone(), plan, duration, lanes: lanes.collect() }

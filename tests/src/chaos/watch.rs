@@ -30,7 +30,8 @@ impl Watch {
 
     pub fn follow(&self, database: &TestDatabase, pace: &Pace) {
         let [leases, batches] = ["OUTBOXLSE", "OUTBOXBAT"].map(|name| database.sql_name(name));
-        let query = format!("SELECT HOLDER, LAST_BATCH FROM {leases}, {batches}");
+        let query =
+            format!("SELECT HOLDER, LAST_BATCH FROM {leases} JOIN {batches} USING (OUTBOX)");
         let connect = || Session::try_connect(Engine::Postgres, &database.connection_string()).ok();
         let mut session = None;
         while !pace.is_aborted() {

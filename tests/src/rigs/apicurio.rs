@@ -4,7 +4,11 @@ use std::{path::PathBuf, process::Command, sync::OnceLock};
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, Process, Workdir, cache::{build_once, sources_of}, free_port, java};
+use super::{
+    PATIENCE, Process, Workdir,
+    cache::{build_once, sources_of},
+    free_port, java,
+};
 
 /// It keeps its schemas in memory, and requires each version to be backward compatible.
 pub struct Apicurio {

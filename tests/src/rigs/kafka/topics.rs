@@ -4,7 +4,9 @@ use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
@@ -34,6 +36,27 @@ impl Kafka {
             let is_led = |id| client.fetch_watermarks(name, id, REQUEST_TIMEOUT).is_ok();
             (partition_count(&client, name)? == partitions && (0..partitions).all(is_led))
                 .then_some(())
+        });
+    }
+
+    /// Replaces all of a topic's own settings.
+    #[track_caller]
+    pub fn alter_topic(&self, name: &str, settings: &[(&str, &str)]) {
+        let admin: AdminClient<DefaultClientContext> = self.client_config().create().unwrap();
+        let mut change = AlterConfig::new(ResourceSpecifier::Topic(name));
+        change.entries.extend(settings.iter().copied());
+        let reply = admin.alter_configs([&change], &AdminOptions::new());
+        self.wait_for_reply(&format!("topic {name} to be altered"), reply)
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        self.wait_for_value(&format!("the settings of {name} to apply"), || {
+            let reply = admin.describe_configs([&change.specifier], &AdminOptions::new());
+            let found = self.wait_for_reply("a topic's settings", reply).ok()?.pop()?.ok()?;
+            let applies = |(name, value): &(&str, &str)| {
+                found.get(name).is_some_and(|entry| entry.value.as_deref() == Some(value))
+            };
+            settings.iter().all(applies).then_some(())
         });
     }
 

@@ -31,7 +31,8 @@ pub async fn run(
     relay_until_empty(relay()?).await?;
 
     let (mut records, expected) = (broker.consume()?, [&corrected, &later]);
-    records.retain(|it| it.topic == EVENTS && expected.iter().any(|order| order.event_id == it.key));
+    records
+        .retain(|it| it.topic == EVENTS && expected.iter().any(|order| order.event_id == it.key));
     if !records.iter().map(|it| &it.value).eq(expected.map(|order| &order.payload)) {
         return Err(report::broken_promise(id));
     }

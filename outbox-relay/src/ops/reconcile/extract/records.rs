@@ -59,7 +59,17 @@ impl<R: BufRead> Iterator for Records<R> {
 impl<R: BufRead> Records<R> {
     pub fn new(text: R, syntax: Syntax) -> Self {
         let (ahead, rest) = Default::default();
-        Self { text, syntax, ahead, rest, other_half: None, line: 0, widths: None, first_over_lines: None, has_line_end: false }
+        Self {
+            text,
+            syntax,
+            ahead,
+            rest,
+            other_half: None,
+            line: 0,
+            widths: None,
+            first_over_lines: None,
+            has_line_end: false,
+        }
     }
 
     fn take_record(&mut self) -> Result<(u32, Record), Problem> {
@@ -83,9 +93,13 @@ impl<R: BufRead> Records<R> {
             self.widths = Some((fewest.min(cells), most.max(cells)));
         }
         // Only equal widths show that the lines of such a value were not records themselves.
-        if let Some((line, _)) = self.first_over_lines.zip(self.widths).filter(|(_, it)| it.0 < it.1) {
+        if let Some((line, _)) =
+            self.first_over_lines.zip(self.widths).filter(|(_, it)| it.0 < it.1)
+        {
             return Err((
-                format!("line {line} ends inside a quote, and the lines differ in their number of values"),
+                format!(
+                    "line {line} ends inside a quote, and the lines differ in their number of values"
+                ),
                 "quote every text, and double the quotes in it, as CPYTOIMPF does with STRESCCHR(*STRDLM)",
             ));
         }
