@@ -6,7 +6,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends \
     build-essential pkg-config libssl-dev libcurl4-openssl-dev zlib1g-dev unixodbc-dev
 WORKDIR /source
 COPY . .
-RUN cargo install --locked --path outbox-relay --root /built
+RUN cargo install --locked --profile dist --path outbox-relay --root /built
 
 # IBM's driver needs glibc. `helm test` needs curl, and `outbox-relay demo` needs SQLite's driver.
 FROM debian:bookworm-slim

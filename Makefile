@@ -1,8 +1,10 @@
 # Each target first installs what it lacks. docs/testing.md has the details.
 
 CARGO := .ci/cargo
-# Tests mostly wait for servers, so one more than there are cores keeps the machine busy.
-TEST_THREADS ?= $(shell echo $$(( $$(nproc) < 8 ? $$(nproc) + 1 : 8 )))
+# Tests mostly wait for servers, so it takes several for each core to keep the machine busy.
+TEST_THREADS ?= $(shell echo $$(( $$(nproc) < 3 ? $$(nproc) * 3 : 8 )))
+# These measure how long a failover takes, so nothing else may run beside them.
+TIMED := standby_takes_over_within
 
 # For `make chaos`. Events and faults count in each mode; an empty seed is a random one.
 EVENTS = 1000000
@@ -10,17 +12,23 @@ FAULTS = 200
 SEED =
 MODE = both
 
-.PHONY: demo test test-deploy chaos bench packages lint
+.PHONY: demo test test-most test-timed test-deploy chaos bench packages lint
 .NOTPARALLEL:
 
 demo:
 	@.ci/install demo
 	$(CARGO) run --bin outbox-relay -- demo
 
-test:
+test: test-most test-timed
+
+test-most:
 	@.ci/install test
 	$(CARGO) build --workspace --all-targets
-	RUST_TEST_THREADS=$(TEST_THREADS) $(CARGO) test --workspace
+	RUST_TEST_THREADS=$(TEST_THREADS) $(CARGO) test --workspace -- --skip $(TIMED)
+
+test-timed:
+	@.ci/install test
+	$(CARGO) test --workspace --test integration $(TIMED)
 
 test-deploy:
 	@.ci/install test-deploy

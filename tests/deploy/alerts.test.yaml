@@ -220,3 +220,21 @@ tests:
             exp_annotations:
               summary: Inbox payments has passed over records in the last hour.
               runbook_url: docs/monitoring.md#outboxrelayinboxdeadletters
+
+  - name: a schema fault alerts after two minutes, until it is mended
+    interval: 1m
+    input_series:
+      - series: 'outbox_relay_schema_fault{job="outbox-relay", outbox="orders", instance="a"}'
+        values: 1x3 0
+      - series: 'outbox_relay_inbox_schema_fault{job="outbox-relay", inbox="payments", instance="a"}'
+        values: 0x4
+    alert_rule_test:
+      - { eval_time: 1m, alertname: OutboxRelaySchemaFault, exp_alerts: [] }
+      - eval_time: 2m
+        alertname: OutboxRelaySchemaFault
+        exp_alerts:
+          - exp_labels: { severity: warning, job: outbox-relay, outbox: orders }
+            exp_annotations:
+              summary: A schema file of orders is broken or has vanished.
+              runbook_url: docs/monitoring.md#outboxrelayschemafault
+      - { eval_time: 4m, alertname: OutboxRelaySchemaFault, exp_alerts: [] }

@@ -64,6 +64,19 @@ groups:
           summary: "Outbox {{ $labels.outbox }} has open dead letters: {{ $value }}."
           runbook_url: docs/monitoring.md#outboxrelaydeadletters
 
+      - alert: OutboxRelaySchemaFault
+        expr: |
+          max by (namespace, job, outbox, inbox) (
+            outbox_relay_schema_fault{job="outbox-relay"} or outbox_relay_inbox_schema_fault{job="outbox-relay"}
+          ) == 1
+        # A folder that is being replaced is incomplete for a moment.
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: A schema file of {{ $labels.outbox }}{{ $labels.inbox }} is broken or has vanished.
+          runbook_url: docs/monitoring.md#outboxrelayschemafault
+
       - alert: OutboxRelayInboxSignOnRefused
         expr: max by (namespace, job, inbox) (outbox_relay_inbox_sign_on_refused{job="outbox-relay"}) == 1
         for: 1m

@@ -17,6 +17,7 @@ use tokio::time::Instant;
 
 use super::{
     ledger::Nature,
+    nemesis::truncate,
     world::{Link, Sabotage, TOPICS, World, outage},
 };
 
@@ -159,6 +160,10 @@ impl Statement {
         let is_next = |world: &World| world.database.tables.last_batch == batch.predecessor;
         if self.step(|world| world.database.refuses_marks)? {
             return Err(outage("the right to update was revoked"));
+        }
+        // New rows then get the ids of rows that are still in flight.
+        if self.step(truncate)? {
+            self.link.world.linger(3_000).await;
         }
         self.step(|world| {
             let dead = batch.rows.iter().filter(|row| row.dead_letter().is_some());

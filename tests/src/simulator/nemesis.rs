@@ -40,16 +40,16 @@ pub async fn strike(world: &Shared, replicas: &mut [Replica; 2]) {
     }
 }
 
-/// `TRUNCATE … RESTART IDENTITY`, which breaks no connection. It gives up if the table is in use.
-pub fn truncate(world: &mut World) {
-    if world.plan.has_truncates
-        && !world.plan.has_restores
-        && Arc::strong_count(&world.database.table_lock) == 1
-    {
+/// Now and then runs `TRUNCATE … RESTART IDENTITY`, which breaks no connection, and says if it did.
+pub fn truncate(world: &mut World) -> bool {
+    let is_free = Arc::strong_count(&world.database.table_lock) == 1;
+    let strikes = world.plan.has_truncates && !world.plan.has_restores && is_free && world.one_in(2);
+    if strikes {
         let tables = &mut world.database.tables;
         tables.last_id = 0;
         std::mem::take(&mut tables.rows).values().for_each(|row| world.ledger.erased(row.event));
     }
+    strikes
 }
 
 fn clear_a_mark(world: &mut World) {

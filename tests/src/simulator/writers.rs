@@ -7,7 +7,6 @@ use tokio::{task::JoinHandle, time::Instant};
 use super::{
     database::Row,
     ledger::Nature,
-    nemesis::truncate,
     world::{Shared, World},
 };
 
@@ -23,9 +22,6 @@ async fn write(world: Shared) {
         // Bursts make writers overlap, and lulls give the faults time.
         let is_lull = world.lock().one_in(3);
         world.linger(if is_lull { 4_000 } else { 10 }).await;
-        if world.lock().one_in(2) {
-            truncate(&mut world.lock());
-        }
         transact(&world).await;
     }
 }
