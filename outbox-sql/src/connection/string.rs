@@ -33,7 +33,8 @@ impl ConnectionString {
             (value, rest) = split_value(after).ok_or_else(|| {
                 malformed(format!("its part {number} has unmatched braces, or no ; after them"))
             })?;
-            if !is_secret(keyword) && !(is_among(keyword, NESTED) && after.starts_with('{')) {
+            let is_nested = is_among(keyword, NESTED) && after.starts_with('{');
+            if !is_secret(keyword) && !is_nested {
                 refuse_password_in(&value, &format!("part {number} of the connection string"))?;
             }
             attributes.push((keyword.to_owned(), value));

@@ -43,7 +43,8 @@ pub async fn strike(world: &Shared, replicas: &mut [Replica; 2]) {
 /// Now and then runs `TRUNCATE … RESTART IDENTITY`, which breaks no connection, and says if it did.
 pub fn truncate(world: &mut World) -> bool {
     let is_free = Arc::strong_count(&world.database.table_lock) == 1;
-    let strikes = world.plan.has_truncates && !world.plan.has_restores && is_free && world.one_in(2);
+    let strikes =
+        world.plan.has_truncates && !world.plan.has_restores && is_free && world.one_in(2);
     if strikes {
         let tables = &mut world.database.tables;
         tables.last_id = 0;

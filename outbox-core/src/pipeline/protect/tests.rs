@@ -303,7 +303,8 @@ struct Meddler(Decision);
 impl Transform for Meddler {
     async fn apply(&self, record: &mut Record) -> Decision {
         record.set_key(None);
-        record.set_header("copy", record.value().to_vec());
+        let value = record.value().to_vec();
+        record.set_header("copy", &value);
         self.0.clone()
     }
 }

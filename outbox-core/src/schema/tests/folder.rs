@@ -23,7 +23,8 @@ fn remove(folder: &TempDir, name: &str) {
 
 #[test]
 fn loaded_schemas_outlast_any_damage_which_shows_until_it_is_mended() {
-    let damages: [(fn(&TempDir), &str); 7] = [
+    type Damage = fn(&TempDir);
+    let damages: [(Damage, &str); 7] = [
         (|it| remove(it, "A"), "A/1.json has vanished"),
         (|it| remove(it, "common.json"), "common.json has vanished"),
         (|it| FILES.iter().for_each(|(name, _)| remove(it, name)), "(and 2 more) has vanished"),
