@@ -37,6 +37,7 @@ fn the_deployment_relays_with_mounted_secrets_schemas_and_authority() {
         ("config.kafka.properties.linger", json!({"ms": 5})),
     ];
     let release = Release::start(Form::Deployment, PASSWORD, &settings);
+    release.scenario.kafka.create_topic("billing", 1, &[]);
     assert_relays(&release);
     let owner = release.await_owner("relaying");
     assert_helm_test(&release, 0, "\"relaying\"");

@@ -144,7 +144,8 @@ impl Rewriter<'_> {
                 *member = self.rewrite(member, rest);
             }
         }
-        if self.removes && rest.is_empty() {
+        // A lone value counts as an array of one, and goes with its element.
+        if self.removes && rest.iter().all(|step| matches!(step, Step::AnyIndex | Step::Index(0))) {
             new.remove("minProperties");
             let drop_wanted = |names: &mut Value| {
                 let names = names.as_array_mut().into_iter();
@@ -156,7 +157,9 @@ impl Rewriter<'_> {
             for keyword in ["dependentRequired", "dependencies"] {
                 members(new, keyword).for_each(|(_, names)| drop_wanted(names));
             }
-            return;
+            if rest.is_empty() {
+                return;
+            }
         }
         // These also judge members that the rule leaves alone.
         let mut widen =

@@ -57,9 +57,9 @@ fn the_published_schema_takes_each_protected_payload() {
         ),
         (json!({ "required": ["card"], "additionalProperties": card }), "$.card", plain.clone()),
         (
-            json!({ "required": ["card"], "patternProperties": { "^c": card } }),
-            "$.*",
-            plain.clone(),
+            json!({ "properties": { "a": { "required": ["card"], "patternProperties": { "^c": card } } } }),
+            "$.a.*",
+            json!({ "a": plain }),
         ),
         (json!({ "enum": [plain] }), "$.card", plain.clone()),
         (

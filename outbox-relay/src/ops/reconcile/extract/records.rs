@@ -122,14 +122,15 @@ impl<R: BufRead> Records<R> {
                 false => continue,
             };
             if outcome != Err(BadQuote::Open) {
-                return Ok(outcome
-                    .ok()
-                    .filter(|record| {
-                        let width = self.syntax.width.unwrap_or(record.len()).min(record.len());
-                        let is_full = |line: &&String| line.split(delimiter).count() >= width;
-                        self.ahead.range(..=last).filter(is_full).count() < 2
-                    })
-                    .map(|record| (last + 1, record)));
+                let cells = self.ahead.range(..=last).map(|line| line.split(delimiter).count());
+                let cells = Vec::from_iter(cells);
+                let are_alike = cells[0] > 1 && cells.iter().all(|count| *count == cells[0]);
+                let is_clear = !are_alike && text.matches('"').count().is_multiple_of(2);
+                let is_one = |record: &Record| {
+                    let width = self.syntax.width.unwrap_or(record.len()).min(record.len());
+                    is_clear && cells.iter().filter(|count| **count >= width).count() < 2
+                };
+                return Ok(outcome.ok().filter(is_one).map(|record| (last + 1, record)));
             }
         }
         Ok(None)

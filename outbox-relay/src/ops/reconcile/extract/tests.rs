@@ -100,9 +100,11 @@ fn a_file_either_gives_all_its_ids_or_is_refused() {
     for _ in 0..5_000 {
         let (quote, escaped) =
             (["\"", ""][random.usize(..2)], ["\"", "\"\"", "\\\""][random.usize(..3)]);
+        // Without quotes around it, a comma in a text is a separator to any reader.
+        let comma = if quote.is_empty() { "" } else { "," };
         let mut text = || {
             String::from_iter(
-                (0..random.usize(..4)).map(|_| [escaped, ",", " ", "x"][random.usize(..4)]),
+                (0..random.usize(..4)).map(|_| [escaped, comma, " ", "x"][random.usize(..4)]),
             )
         };
         let lines =
