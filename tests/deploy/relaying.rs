@@ -33,11 +33,14 @@ fn assert_helm_test(release: &Release, code: i32, shown: &str) {
 fn the_deployment_relays_with_mounted_secrets_schemas_and_authority() {
     let settings = [
         ("config.outbox[0].max_payload_bytes", json!(33_554_432)),
-        ("config.outbox[0].routes", json!({"Rechnung \"Ü\"\\": "billing", "Paid": "billing"})),
+        (
+            "config.outbox[0].routes",
+            json!({"Rechnung \"Ü\"\\": "scenario-billing", "Paid": "scenario-billing"}),
+        ),
         ("config.kafka.properties.linger", json!({"ms": 5})),
     ];
     let release = Release::start(Form::Deployment, PASSWORD, &settings);
-    release.scenario.kafka.create_topic("billing", 1, &[]);
+    release.scenario.kafka.create_topic("scenario-billing", 1, &[]);
     assert_relays(&release);
     let owner = release.await_owner("relaying");
     assert_helm_test(&release, 0, "\"relaying\"");
