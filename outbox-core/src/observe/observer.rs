@@ -23,6 +23,7 @@ struct Seen {
     status: OutboxStatus,
     logged: RecentFaults,
     foreign_marks: ForeignMarks,
+    table_flaw: Option<Fault>,
 }
 
 /// What keeps an owner's rows from flowing.
@@ -98,7 +99,11 @@ impl Observer {
         let seen = self.seen();
         let mut status = seen.status.clone();
         let foreign_marks = seen.foreign_marks.fault(Instant::now());
-        status.fault = status.fault.or(foreign_marks).or_else(|| status.schema_fault.clone());
+        status.fault = status
+            .fault
+            .or_else(|| seen.table_flaw.clone())
+            .or(foreign_marks)
+            .or_else(|| status.schema_fault.clone());
         status
     }
 
@@ -106,6 +111,11 @@ impl Observer {
     pub(crate) fn overtaken(&self) {
         let alarm = self.seen().foreign_marks.note(Instant::now());
         alarm.iter().for_each(|fault| self.failed(Stage::Mark, fault));
+    }
+
+    pub(crate) fn table_flaw(&self, flaw: Option<Fault>) {
+        flaw.iter().for_each(|fault| self.failed(Stage::Upkeep, fault));
+        self.seen().table_flaw = flaw;
     }
 
     pub(crate) fn recovered(&self) {
@@ -129,6 +139,7 @@ impl Observer {
     pub(crate) fn not_owner(&self, state: State, owner: Option<String>, fault: Option<Fault>) {
         self.backlog(None);
         self.open_dead_letters(None);
+        self.table_flaw(None);
         self.metrics.owner.with_label_values(&[&self.name]).set(0.0);
         let status = &mut self.seen().status;
         (status.owner, status.held_topics, status.waiting_rows) = (owner, Vec::new(), 0);

@@ -20,6 +20,9 @@ pub trait Upkeep: Send + Sync + 'static {
     /// Cheap enough to ask every few seconds.
     async fn unresolved(&self) -> Result<Unresolved, Fault>;
 
+    /// What has been changed in the table since it was opened, if that loses or reorders rows.
+    async fn flaw(&self) -> Option<Fault>;
+
     /// How many pending rows wait behind dead letters. It may read the whole backlog.
     async fn held_rows(&self) -> Result<u64, Fault>;
 

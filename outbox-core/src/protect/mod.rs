@@ -1,6 +1,7 @@
 //! Keeps chosen fields of a payload from those who read the topic.
 
 mod absence;
+mod dead_letter;
 mod jwe;
 mod keyring;
 mod known;
@@ -11,7 +12,7 @@ mod rule;
 mod tests;
 mod versions;
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 pub use jwe::without_ciphertext;
 pub use keyring::{Keyring, is_key_text};
@@ -47,6 +48,8 @@ pub(crate) struct Protected {
     pub found_all: bool,
     /// Whether a path led through a key twice. Validation has seen only the last copy.
     pub has_repeats: bool,
+    /// Where the values stood that the paths led to.
+    pub originals: Vec<Range<usize>>,
 }
 
 impl Protection {
@@ -118,21 +121,6 @@ impl Protection {
 
     pub(crate) fn of_any_type(&self) -> Rules<'_> {
         Rules(self.rules.iter().collect())
-    }
-
-    /// The payload after the rules of every event type, in case the row's type is wrong. It is
-    /// `None` unless the `required` rules all found their fields, and no `expected` one has a namesake.
-    pub(crate) fn for_dead_letter(
-        &self,
-        expected: &Rules<'_>,
-        required: &Rules<'_>,
-        json: &[u8],
-        schema: Option<&Value>,
-    ) -> Option<Vec<u8>> {
-        let all = self.of_any_type();
-        let may_show = required.apply(json).ok()?.found_all
-            && all.with_namesakes(expected, json, schema).is_empty();
-        may_show.then(|| all.apply(json).ok()).flatten().map(|protected| protected.payload)
     }
 }
 

@@ -18,11 +18,17 @@ struct Rewriter<'a> {
     out: Vec<u8>,
     found_all: bool,
     has_repeats: bool,
+    originals: Vec<Range<usize>>,
 }
 
 pub(super) fn rewrite(rules: &[&Rule], json: &[u8]) -> Result<Protected, Fault> {
-    let mut rewriter =
-        Rewriter { json, out: Vec::with_capacity(json.len()), found_all: true, has_repeats: false };
+    let mut rewriter = Rewriter {
+        json,
+        out: Vec::with_capacity(json.len()),
+        found_all: true,
+        has_repeats: false,
+        originals: Vec::new(),
+    };
     let whole = scan::blanks_end(json, 0)..json.trim_ascii_end().len();
     rewriter.copy(0..whole.start);
     let leads = rules.iter().map(|rule| (*rule, &rule.path.steps[..])).collect();
@@ -30,8 +36,8 @@ pub(super) fn rewrite(rules: &[&Rule], json: &[u8]) -> Result<Protected, Fault> 
         rewriter.out.extend_from_slice(b"null");
     }
     rewriter.copy(whole.end..json.len());
-    let Rewriter { out: payload, found_all, has_repeats, .. } = rewriter;
-    Ok(Protected { payload, found_all, has_repeats })
+    let Rewriter { out: payload, found_all, has_repeats, originals, .. } = rewriter;
+    Ok(Protected { payload, found_all, has_repeats, originals })
 }
 
 impl Rewriter<'_> {
@@ -43,6 +49,9 @@ impl Rewriter<'_> {
         }
         let (ended, leads): (Vec<_>, Vec<_>) =
             leads.into_iter().partition(|(_, rest)| rest.is_empty());
+        if !ended.is_empty() || first == b'n' && !leads.is_empty() {
+            self.originals.push(span.clone());
+        }
         if ended.iter().any(|(rule, _)| rule.removes()) {
             return Ok(false);
         }

@@ -54,6 +54,7 @@ impl Worker {
             end = self.drive(replica, tenure, unresolved.subscribe(), &seen_empty, is_draining) => end,
             never = self.measure_backlog(&seen_empty) => match never {},
             never = self.watch_dead_letters(&unresolved) => match never {},
+            never = self.watch_table() => match never {},
             never = self.keep_retention() => match never {},
         }
     }

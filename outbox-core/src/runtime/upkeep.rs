@@ -17,6 +17,7 @@ use crate::{Fault, Scope, observe::Stage, ports::Unresolved};
 
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
 const MEASURE_PATIENCE: Duration = Duration::from_secs(3);
+const INSPECTION_INTERVAL: Duration = Duration::from_secs(15);
 const PURGE_INTERVAL: Duration = Duration::from_secs(60);
 pub(super) const MEND_DEAD_LETTERS: &str = "see `outbox-relay dead-letters list`, then correct \
     each payload in the table and retry it, or discard it";
@@ -44,13 +45,21 @@ impl Worker {
     pub(super) async fn watch_dead_letters(&self, seen: &watch::Sender<Unresolved>) -> Infallible {
         let Some(upkeep) = &self.upkeep else { return pending().await };
         loop {
-            sleep(MEASURE_INTERVAL).await;
             let unresolved = upkeep.unresolved().await;
             self.observer.open_dead_letters(unresolved.as_ref().ok().map(|it| it.dead_letters));
             match unresolved {
                 Ok(unresolved) => drop(seen.send_replace(unresolved)),
                 Err(fault) => self.observer.failed(Stage::Upkeep, &fault),
             }
+            sleep(MEASURE_INTERVAL).await;
+        }
+    }
+
+    pub(super) async fn watch_table(&self) -> Infallible {
+        let Some(upkeep) = &self.upkeep else { return pending().await };
+        loop {
+            sleep(INSPECTION_INTERVAL).await;
+            self.observer.table_flaw(upkeep.flaw().await);
         }
     }
 
@@ -68,9 +77,8 @@ impl Worker {
 }
 
 pub(super) fn held_aggregates(unresolved: Unresolved) -> Option<Fault> {
-    let count = unresolved.dead_letters;
-    (unresolved.has_held_rows && count > 0).then(|| {
-        let cause = format!("open dead letters hold their aggregates' later rows: {count}");
+    unresolved.has_held_rows.then(|| {
+        let cause = "open dead letters hold their aggregates' later rows";
         Fault::new(Scope::Row, cause, MEND_DEAD_LETTERS)
     })
 }

@@ -18,6 +18,7 @@ struct Described {
     names: [String; 2],
     is_nullable: bool,
     ccsid: String,
+    has_default: bool,
 }
 
 impl Inspection<'_> {
@@ -39,7 +40,18 @@ impl Inspection<'_> {
     pub(super) async fn unusable_processed_at(&self) -> Option<Finding> {
         let (table, column) = (&self.layout.outbox, &self.layout.columns.processed_at);
         let catalog = self.describe().await.ok()?;
-        self.find(&catalog, column).filter(|column| !column.is_nullable)?;
+        let found = self.find(&catalog, column).filter(|it| !it.is_nullable || it.has_default)?;
+        if found.is_nullable {
+            return Some(self.check("columns").problem(
+                format!(
+                    "the column {column} of {table} has a default, so new rows count as published"
+                ),
+                match self.layout.dialect {
+                    Dialect::Sqlite => "create the table again, without that DEFAULT".into(),
+                    _ => format!("run ALTER TABLE {table} ALTER COLUMN {column} DROP DEFAULT"),
+                },
+            ));
+        }
         Some(self.check("columns").problem(
             format!("the column {column} of {table} can't be null, so no row is ever pending"),
             match self.layout.dialect {
@@ -99,27 +111,36 @@ impl Inspection<'_> {
         let table = &self.layout.outbox;
         let select = match self.layout.dialect {
             Dialect::Db2i => Sql::new(
-                "SELECT C.COLUMN_NAME, C.SYSTEM_COLUMN_NAME, C.IS_NULLABLE, C.\"CCSID\" \
+                "SELECT C.COLUMN_NAME, C.SYSTEM_COLUMN_NAME, C.IS_NULLABLE, C.\"CCSID\", \
+                 CAST(C.COLUMN_DEFAULT AS VARCHAR(100) CCSID 1208) \
                  FROM QSYS2.SYSCOLUMNS2 C WHERE ",
             )
             .append(table.in_db2_catalog("C"))
             .push(self.layout.syntax().isolation(Sees::Everything)),
             Dialect::Postgres => Sql::new(
-                "SELECT attname, '', CASE WHEN attnotnull THEN 'N' ELSE 'Y' END, '' \
-                 FROM pg_attribute WHERE attrelid = to_regclass(?)",
+                "SELECT attname, '', CASE WHEN attnotnull THEN 'N' ELSE 'Y' END, '', \
+                 pg_get_expr(adbin, adrelid) FROM pg_attribute \
+                 LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum WHERE attrelid = to_regclass(?)",
             )
             .bind(&*table.to_string()),
             #[cfg(feature = "test-dialect")]
             Dialect::MariaDbForTests => return Ok(Vec::new()),
             Dialect::Sqlite => Sql::new(
-                "SELECT name, upper(name), CASE WHEN \"notnull\" THEN 'N' ELSE 'Y' END, '' \
+                "SELECT name, upper(name), CASE WHEN \"notnull\" THEN 'N' ELSE 'Y' END, '', dflt_value \
                  FROM pragma_table_info(?)",
             )
             .bind(&*table.name),
         };
-        let rows = self.connection.query(select, [NAME; 4]).await?.into_iter().map(|row| {
-            let [name, short_name, nullable, ccsid] = row.map(trimmed);
-            Described { names: [name, short_name], is_nullable: nullable != "N", ccsid }
+        let rows = self.connection.query(select, [NAME; 5]).await?.into_iter().map(|row| {
+            let [name, short_name, nullable, ccsid, default] = row.map(trimmed);
+            let has_default =
+                !(default.is_empty() || default.to_ascii_uppercase().starts_with("NULL"));
+            Described {
+                names: [name, short_name],
+                is_nullable: nullable != "N",
+                ccsid,
+                has_default,
+            }
         });
         Ok(rows.collect())
     }

@@ -90,6 +90,13 @@ pub(crate) async fn require_safety(layout: &Layout, connection: &Connection) -> 
     refuse_problems(&layout.outbox, &findings)
 }
 
+/// A change to the table that would lose or reorder rows without failing any statement.
+pub(crate) async fn silent_flaw(layout: &Layout, connection: &Connection) -> Option<Fault> {
+    let inspection = Inspection { layout, connection, subject: "" };
+    let findings = [inspection.unusable_processed_at().await, inspection.sequence().await];
+    findings.into_iter().flatten().find(Finding::is_problem).map(|problem| problem.to_fault())
+}
+
 /// Fails if the outbox can't take part in its writers' transactions.
 pub(crate) async fn require_journal(layout: &Layout, connection: &Connection) -> Result<(), Fault> {
     let inspection = Inspection { layout, connection, subject: "" };

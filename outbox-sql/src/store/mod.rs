@@ -309,6 +309,10 @@ impl Upkeep for OutboxTable {
         self.count_unresolved().await
     }
 
+    async fn flaw(&self) -> Option<Fault> {
+        crate::inspect::silent_flaw(&self.layout, &self.reader).await
+    }
+
     async fn held_rows(&self) -> Result<u64, Fault> {
         self.count_held_rows().await
     }

@@ -107,3 +107,31 @@ fn topics_as_init_prints_them_draw_no_finding_but_the_single_replica() {
     report.assert_no_problem();
     assert_eq!(report.checks_with("warning"), ["replication"; 3], "{}", report.output);
 }
+
+#[test]
+fn default_on_processed_at_is_refused() {
+    for engine in [Engine::Postgres, Engine::Derby] {
+        let scenario = Scenario::new(engine);
+        let change = "ALTER COLUMN PROCESSED_AT SET DEFAULT CURRENT_TIMESTAMP";
+        scenario.session.execute(&format!("ALTER TABLE {} {change}", scenario.table), &[]);
+        let setup = Setup::of(&scenario);
+
+        setup.assert_run_refuses("new rows count as published");
+        setup.examine().expect("problem", "columns", &["has a default"]).follow(&scenario);
+
+        setup.sidecar().succeed(&["run", "--until-empty"]);
+    }
+}
+
+#[test]
+fn running_relay_notices_a_sequence_that_gets_a_cache() {
+    let scenario = Scenario::new(Engine::Postgres);
+    let relay = scenario.start(scenario.outbox());
+    relay.await_state(outbox_relay::State::Relaying);
+
+    scenario
+        .session
+        .execute(&format!("ALTER TABLE {} ALTER OUTBOX_ID SET CACHE 20", scenario.table), &[]);
+
+    relay.await_fault("has CACHE 20");
+}

@@ -279,6 +279,24 @@ async fn file_that_changes_in_the_middle_of_a_page_is_judged_anew() {
 }
 
 #[tokio::test]
+async fn dead_letter_is_withheld_if_the_value_may_be_in_another_field() {
+    let shop = Shop::new(&[("Order.1.0", with("card"))], &[mask("card")]);
+    let cases = [
+        ("2.0", json!({ "card": null, "pan": NUMBER }), false),
+        ("2.0", json!({ "card": " ", "pan": NUMBER }), false),
+        ("1.0", json!({ "card": "", "pan": NUMBER }), false),
+        ("1.0", json!({ "card": NUMBER, "note": format!("paid by {NUMBER}") }), false),
+        ("1.0", json!({ "card": NUMBER, "note": "paid" }), true),
+        ("1.0", json!({ "card": null }), true),
+    ];
+    for (version, mut payload, is_shown) in cases {
+        (payload["schemaVersion"], payload["n"]) = (version.into(), "one".into());
+        let event = Event::new(Position::from_row_id(7), "e", "Order", "A", payload.to_string());
+        assert_eq!(shop.dead_letter(event).await.is_some(), is_shown, "{payload}");
+    }
+}
+
+#[tokio::test]
 async fn dead_letter_does_not_undo_what_a_transform_hid() {
     struct Blanker;
 

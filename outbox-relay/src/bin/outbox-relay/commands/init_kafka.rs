@@ -41,7 +41,7 @@ pub fn script(config: &Config, principal: Option<&str>, replicas: u16) -> Result
     let brokers = quote(&kafka.brokers()?)?;
     let mut lines = vec![
         "# On a secured cluster, add --command-config with an administrator's settings.".to_owned(),
-        "# Settle --partitions now, since a later change breaks each aggregate's order.".to_owned(),
+        "# Add --partitions N to these commands now, since a later change breaks each aggregate's order.".to_owned(),
         format!(
             "# These need {}. For another number, give init --replicas.",
             count(replicas.into(), "broker")

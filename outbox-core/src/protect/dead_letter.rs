@@ -1,0 +1,60 @@
+//! What a dead letter may show. Its payload has not passed a schema, so any field can be anywhere.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use memchr::memmem;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::{ALWAYS_VISIBLE, Protection, Rules};
+
+/// A shorter value turns up elsewhere by chance.
+const SHORTEST_COPY: usize = 6;
+/// Each is sought in the whole payload. One with more is not shown.
+const MAX_VALUES_SOUGHT: usize = 1_000;
+
+impl Protection {
+    /// The payload after the rules of every event type, in case the row's type is wrong. It is `None`
+    /// unless the `required` rules all found their fields, and nothing suggests a value in another.
+    pub(crate) fn for_dead_letter(
+        &self,
+        expected: &Rules<'_>,
+        required: &Rules<'_>,
+        json: &[u8],
+        schema: Option<&Value>,
+    ) -> Option<Vec<u8>> {
+        let (all, found) = (self.of_any_type(), required.apply(json).ok()?);
+        // A writer that has moved a value to a new field may still send the old one, empty.
+        let has_blank = found.originals.iter().any(|span| content(json, span).is_empty());
+        let may_show = found.found_all
+            && (!has_blank || schema.is_some_and(|schema| declares_all(schema, json, required)))
+            && all.with_namesakes(expected, json, schema).is_empty();
+        let protected = may_show.then(|| all.apply(json).ok())??;
+        let values = protected.originals.iter().map(|span| content(json, span));
+        let mut values = Vec::from_iter(values.filter(|value| value.len() >= SHORTEST_COPY));
+        values.sort_unstable();
+        values.dedup();
+        let has_copy = values.len() > MAX_VALUES_SOUGHT
+            || values.iter().any(|value| memmem::find(&protected.payload, value).is_some());
+        (!has_copy).then_some(protected.payload)
+    }
+}
+
+/// A value without its quotes and blanks. A null is empty.
+fn content<'j>(json: &'j [u8], span: &Range<usize>) -> &'j [u8] {
+    match &json[span.clone()] {
+        b"null" => b"",
+        [b'"', text @ .., b'"'] => text.trim_ascii(),
+        other => other,
+    }
+}
+
+/// Whether the schema names each field that stands beside the protected ones, at the top level.
+fn declares_all(schema: &Value, json: &[u8], rules: &Rules<'_>) -> bool {
+    let is_known = |name: &String| {
+        schema["properties"].get(name).is_some() || ALWAYS_VISIBLE.contains(&name.as_str())
+    };
+    let members = serde_json::from_slice::<BTreeMap<String, IgnoredAny>>(json);
+    rules.effects().all(|(path, _)| path.steps.len() == 1)
+        && members.is_ok_and(|members| members.keys().all(is_known))
+}
