@@ -1,6 +1,6 @@
 //! Finds where the parts of a JSON text end, so that the rest can be copied byte for byte.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 /// Just past the closing quote of the string that opens at `start`.
 pub(crate) fn string_end(text: &[u8], start: usize) -> usize {
@@ -44,4 +44,37 @@ pub(crate) fn string_values(text: &[u8]) -> impl Iterator<Item = Range<usize>> {
         Some(start..at)
     });
     strings.filter(|string| text.get(blanks_end(text, string.end)) != Some(&b':'))
+}
+
+/// The members of the object, or the elements of the array, that begins at `start` of a valid text:
+/// where each name stands, with its quotes, and where its value does.
+pub(crate) fn children(
+    text: &[u8],
+    start: usize,
+) -> impl Iterator<Item = (Option<Range<usize>>, Range<usize>)> {
+    let (opening, mut at) = (text.get(start).copied(), start);
+    std::iter::from_fn(move || {
+        if !matches!(opening, Some(b'{' | b'[')) || (at > start && text.get(at) != Some(&b',')) {
+            return None;
+        }
+        at = blanks_end(text, at + 1);
+        if matches!(text.get(at), None | Some(b'}' | b']')) {
+            return None;
+        }
+        let name = (opening == Some(b'{')).then(|| at..string_end(text, at));
+        if let Some(name) = &name {
+            at = blanks_end(text, blanks_end(text, name.end) + 1);
+        }
+        let value = at..value_end(text, at);
+        at = blanks_end(text, value.end);
+        Some((name, value))
+    })
+}
+
+/// A string of a valid text, without its quotes and escapes.
+pub(crate) fn unquoted(string: &str) -> Cow<'_, str> {
+    match string.contains('\\') {
+        true => serde_json::from_str::<String>(string).unwrap_or_default().into(),
+        false => string[1..string.len() - 1].into(),
+    }
 }

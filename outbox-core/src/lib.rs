@@ -25,7 +25,7 @@ mod text_file;
 
 pub use async_trait::async_trait;
 pub use format::{Format, Traceparent};
-pub use inbox::{InboxStatus, StoppedPartition};
+pub use inbox::{Absent, InboxStatus, OnTombstone, StoppedPartition};
 pub use model::{
     Batch, BatchId, BatchRow, DeadLetter, Decision, Event, Fault, Position, Reason, Record,
     Rejection, Scope, Secret,

@@ -41,11 +41,11 @@ pub use builder::{AfterDeadLetter, Delivery, Outbox, RelayBuilder, Validation};
 #[cfg(feature = "kafka")]
 pub use kafka::{Kafka, OAuthToken};
 pub use outbox_core::{
-    Backlog, Batch, BatchId, BatchRow, Claim, DeadLetter, Decision, Event, Fault, Format,
-    HeldTopic, InboxStatus, Key, Keyring, Lease, Marked, Monitor, OutboxStatus, Outcome, Page,
-    Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record, RecordForm,
-    Rejection, Scan, Scope, Secret, Shipment, Standing, State, Status, StoppedPartition, Store,
-    Subjects, Traceparent, Transform, UnknownSchema, async_trait,
+    Absent, Backlog, Batch, BatchId, BatchRow, Claim, DeadLetter, Decision, Event, Fault, Format,
+    HeldTopic, InboxStatus, Key, Keyring, Lease, Marked, Monitor, OnTombstone, OutboxStatus,
+    Outcome, Page, Pending, Position, Protect, Publisher, Query, QuietHours, Reason, Record,
+    RecordForm, Rejection, Scan, Scope, Secret, Shipment, Standing, State, Status,
+    StoppedPartition, Store, Subjects, Traceparent, Transform, UnknownSchema, async_trait,
 };
 pub use outbox_sql::{Column, Database, Dialect, Insert, NewEvent, OutboxTable};
 /// The version of `prometheus` whose registry [`RelayBuilder::metrics_registry`] takes.

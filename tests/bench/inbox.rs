@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub const INBOX: &str = "Inbox table";
+pub const DROPPING_REPEATS: &str = "Inbox table that drops repeats";
 pub const ONE_BY_ONE: &str = "Consumer that commits each record";
 
 pub fn measure(stage: &Stage, figures: &mut Figures) {
@@ -26,34 +27,38 @@ pub fn measure(stage: &Stage, figures: &mut Figures) {
     let relay = Relay { name: INBOX, connection: &stage.connection };
     let topic = relay.drain(stage, Workload::small(events), &mut Figures::default());
     for run in 0..stage.settings.runs {
-        let sidecar = sidecar(stage, &topic, &format!("{topic}-{run}"));
-        sidecar.succeed(&["init", "--apply"]);
-        empty_inbox(stage);
-        apply_all(stage, &sidecar, figures);
-        check_order(stage, events);
+        for (name, keys) in [(INBOX, "repeat_window = 'off'"), (DROPPING_REPEATS, "")] {
+            let sidecar = sidecar(stage, &topic, &format!("{topic}-{run}-{}", keys.len()), keys);
+            sidecar.succeed(&["init", "--apply"]);
+            empty_inbox(stage);
+            apply_all(stage, (name, &sidecar), figures);
+            check_order(stage, events);
+        }
         empty_inbox(stage);
         one_by_one(stage, &topic, events / 30, figures);
     }
 }
 
-fn sidecar(stage: &Stage, topic: &str, group: &str) -> Sidecar {
+fn sidecar(stage: &Stage, topic: &str, group: &str, keys: &str) -> Sidecar {
     stage.program(
         &stage.connection,
         &format!(
             "[[inbox]]\nname = 'bench'\ntopics = '{topic}'\ngroup = '{group}'\nschemas = 'schemas'\n\
-             table = '{}.BENCHIN'\ndead_letter_topic = 'dead-letters'",
+             table = '{}.BENCHIN'\ndead_letter_topic = 'dead-letters'\n{keys}",
             stage.library
         ),
     )
 }
 
 fn empty_inbox(stage: &Stage) {
-    stage.empty(&format!("{}.BENCHIN", stage.library));
+    for table in ["BENCHIN", "INBOXOFF", "INBOXSEEN"] {
+        stage.empty(&format!("{}.{table}", stage.library));
+    }
     stage.tidy();
 }
 
 /// From the first tenth to the last record, by the relay's own count of what has committed.
-fn apply_all(stage: &Stage, sidecar: &Sidecar, figures: &mut Figures) {
+fn apply_all(stage: &Stage, (name, sidecar): (&'static str, &Sidecar), figures: &mut Figures) {
     let (relay, events) = (sidecar.start(&["run"]), stage.settings.events as f64);
     let reach = |target: f64| {
         let deadline = Instant::now() + PATIENCE * 10;
@@ -67,9 +72,9 @@ fn apply_all(stage: &Stage, sidecar: &Sidecar, figures: &mut Figures) {
         }
     };
     let (start, end) = (reach(events / 10.0), reach(events));
-    figures.add(INBOX, RATE, (end.0 - start.0) / (end.1 - start.1).as_secs_f64());
-    figures.add(INBOX, CPU, (end.2 - start.2).as_secs_f64() * 1e6 / (end.0 - start.0));
-    figures.add(INBOX, MEMORY, relay.process().peak_memory().unwrap() as f64 / MIB);
+    figures.add(name, RATE, (end.0 - start.0) / (end.1 - start.1).as_secs_f64());
+    figures.add(name, CPU, (end.2 - start.2).as_secs_f64() * 1e6 / (end.0 - start.0));
+    figures.add(name, MEMORY, relay.process().peak_memory().unwrap() as f64 / MIB);
     assert_eq!(relay.stop().code, Some(0));
 }
 

@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub const PARTITIONS: i32 = 6;
-const TABLES: [&str; 9] = [
+const TABLES: &[&str] = &[
     "BENCHEVT",
     "OUTBOXVER",
     "OUTBOXLSE",
@@ -22,6 +22,7 @@ const TABLES: [&str; 9] = [
     "BENCHIN",
     "INBOXOFF",
     "INBOXSEEN",
+    "INBOXDLQ",
     "INBOXVER",
 ];
 

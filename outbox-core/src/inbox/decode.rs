@@ -1,56 +1,73 @@
-//! Unwraps, decrypts and validates a record, and picks its fields.
+//! Unwraps, filters, decrypts and validates a record, and picks its fields.
 
-use std::{
-    borrow::Cow,
-    collections::BTreeSet,
-    sync::{Arc, Mutex, PoisonError},
+use std::{borrow::Cow, sync::Arc};
+
+use serde::de::IgnoredAny;
+
+use super::{
+    Absent, Decryption, Field, IdSources, Message, OnTombstone, Source,
+    connect::Envelope,
+    digest,
+    fields::{Document, Parts},
+    not_json,
 };
-
-use serde_json::value::RawValue;
-
-use super::{Field, Message, Source};
 use crate::{
-    Decision, Fault, Keyring, Reason, Rejection, Scope, UnknownSchema,
+    Decision, Reason, Rejection, UnknownSchema,
     format::Received,
     model::unpad_payload,
     off_thread::off_thread,
     pipeline::{Payload, type_and_version},
-    protect::Rules,
+    protect::{Rules, without_ciphertext},
     schema::{Catalog, Schemas},
 };
 
 /// How one inbox reads its records.
+#[derive(Default)]
 pub struct Decoder {
     /// Without them a payload need only be JSON.
     pub schemas: Option<Schemas>,
     /// What to do without a schema.
     pub unknown_schema: UnknownSchema,
-    /// Without it, encrypted fields stay as they are.
-    pub keyring: Option<Keyring>,
-    /// The keys that have opened a field. Any other may be the wrong file under the right name.
-    pub proven_keys: Mutex<BTreeSet<String>>,
+    /// Which fields it decrypts.
+    pub decryption: Decryption,
     /// Longer payloads are dead letters.
     pub max_payload_bytes: usize,
     /// One for each column or argument.
     pub sources: Vec<Source>,
+    /// Which of the sources make the row's key.
+    pub keys: Vec<usize>,
+    /// Where the ids and the type are.
+    pub ids: IdSources,
+    /// The only types that it applies, unless there are none.
+    pub event_types: Vec<String>,
+    /// What an absent field means.
+    pub absent: Absent,
+    /// What a tombstone means.
+    pub on_tombstone: OnTombstone,
+    /// Whether records need a digest, by which repeats are known.
+    pub drops_repeats: bool,
 }
 
 /// A record that has passed.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Decoded {
-    /// By which a repeat is known.
+    /// Its event id, unless that only names an entity.
     pub event_id: Option<String>,
+    /// Stands for its value, less the encrypted fields.
+    pub digest: String,
+    /// Whether it has no value.
+    pub is_tombstone: bool,
     /// One for each source.
     pub fields: Vec<Field>,
 }
 
 impl Decoder {
-    /// Gives one result for each record, up to the first that has to wait. An error says why the
-    /// record does not pass.
+    /// Gives one result for each record, up to the first that has to wait. `None` is a record that
+    /// the settings pass over, and an error says why a record does not pass.
     pub async fn decode(
         self: Arc<Self>,
         messages: Arc<[Message]>,
-    ) -> Vec<Result<Decoded, Decision>> {
+    ) -> Vec<Result<Option<Decoded>, Decision>> {
         if messages.is_empty() {
             return Vec::new();
         }
@@ -69,59 +86,190 @@ impl Decoder {
         .await
     }
 
+    /// A bad record's event id and type, as far as they can be read.
+    pub fn labels(&self, message: &Message) -> [Option<String>; 2] {
+        let headers = message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        let value = unpad_payload(message.value.as_deref().unwrap_or_default());
+        let received = &Received::parse(headers, value).unwrap_or_default();
+        let payload =
+            Payload::parse(&received.payload, self.max_payload_bytes).ok().map(|it| it.text);
+        let envelope =
+            payload.and_then(|it| Envelope::of(it.as_bytes())).filter(|_| !self.maps_envelope());
+        let payload = envelope.map(|it| it.payload.get()).or(payload).map(Document::new);
+        let parts = Parts { message, received, payload, envelope: None };
+        [Source::EventId, Source::EventType].map(|source| self.id(&parts, &source).ok().flatten())
+    }
+
     fn decode_one(
         &self,
         message: &Message,
         catalog: Option<&mut Catalog<'_>>,
-    ) -> Result<Decoded, Decision> {
-        let headers = message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
-        let received =
-            Received::parse(headers, unpad_payload(&message.value)).map_err(Decision::Reject)?;
-        let parse = |text| Payload::parse(text, self.max_payload_bytes).map_err(Decision::Reject);
-        let mut payload = parse(&received.payload)?;
-        let plain = self.decrypt(&received.payload)?;
-        let was_encrypted = plain != received.payload;
+    ) -> Result<Option<Decoded>, Decision> {
+        let Some(value) = &message.value else {
+            return self.tombstone(message).map_err(Decision::Reject);
+        };
+        let headers = || message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        let outer = Received::parse(headers(), unpad_payload(value)).map_err(Decision::Reject)?;
+        let envelope = Envelope::of(&outer.payload).filter(|_| !self.maps_envelope());
+        let inner =
+            envelope.as_ref().map(|it| Received::parse(headers(), it.payload.get().as_bytes()));
+        let inner = inner.and_then(Result::ok);
+        let (received, envelope) = (inner.as_ref().unwrap_or(&outer), envelope.as_ref());
+        let parts = |payload| Parts { message, received, payload, envelope };
+
+        let parsed = Payload::parse(&received.payload, self.max_payload_bytes);
+        // Another event type need not even be JSON.
+        let is_wanted =
+            self.is_wanted(&parts(parsed.as_ref().ok().map(|it| Document::new(it.text))));
+        if is_wanted == Ok(false) {
+            return Ok(None);
+        }
+        let explain = |why| Decision::Reject(not_json::explain(value, &received.payload, why));
+        let mut payload = parsed.map_err(explain)?;
+        is_wanted.map_err(Decision::Reject)?;
+
+        let sent = payload.text;
+        self.decryption.require_choice(sent, self.sources.iter().map(|it| self.ids.resolve(it)))?;
+        let plain = self.decryption.apply(sent)?;
+        let was_encrypted = matches!(plain, Cow::Owned(_));
         if was_encrypted {
-            payload = parse(&plain)?;
+            payload = Payload::parse(plain.as_bytes(), self.max_payload_bytes)
+                .map_err(Decision::Reject)?;
         }
+        let parts =
+            Parts { message, received, payload: Some(Document::new(payload.text)), envelope };
         if let Some(catalog) = catalog {
-            validate(catalog, &received, &payload, was_encrypted)
-                .map_err(|why| self.unknown_schema.decide(why, Some(catalog)))?;
+            let event_type = self.id(&parts, &Source::EventType).map_err(Decision::Reject)?;
+            let names = (event_type.as_deref(), received.schema_version.as_deref());
+            if let Err(why) = validate(catalog, names, &payload, was_encrypted) {
+                // Ciphertext breaks most schemas, even in a field that is not stored.
+                self.decryption.require_choice(sent, [&Source::Payload].into_iter())?;
+                return Err(self.unknown_schema.decide(why, Some(catalog)));
+            }
         }
-        let fields =
-            self.sources.iter().map(|source| field(source, message, &received, payload.text));
-        let fields = fields.collect::<Result<_, _>>().map_err(Decision::Reject)?;
-        Ok(Decoded { event_id: received.event_id.clone(), fields })
+        self.require_mapped_field(&parts)
+            .and_then(|()| self.pick(&parts, sent))
+            .map(Some)
+            .map_err(Decision::Reject)
     }
 
-    /// A key that is missing may be one that a rotation has yet to bring, so the record waits.
-    fn decrypt<'a>(&self, payload: &'a [u8]) -> Result<Cow<'a, [u8]>, Decision> {
-        let Some(keyring) = &self.keyring else { return Ok(payload.into()) };
-        let (opened, kids) = (keyring.decrypt(payload), Keyring::kids_in(payload));
-        let mut proven = self.proven_keys.lock().unwrap_or_else(PoisonError::into_inner);
-        let are_proven = kids.is_subset(&proven);
-        proven.extend(kids.into_iter().filter(|_| opened.is_ok()));
-        opened.map(Cow::from).map_err(|fault| match fault.scope() {
-            Scope::Row if are_proven => {
-                Decision::Reject(Rejection::new(Reason::UnfitValue, fault.cause()))
+    fn tombstone(&self, message: &Message) -> Result<Option<Decoded>, Rejection> {
+        match self.on_tombstone {
+            OnTombstone::Ignore => Ok(None),
+            OnTombstone::DeadLetter => Err(Rejection::new(
+                Reason::Tombstone,
+                "the record is a tombstone, which says that its key is gone; see on_tombstone",
+            )),
+            OnTombstone::Delete => {
+                let headers =
+                    message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
+                let received = &Received::parse(headers, b"{}")?;
+                self.pick(&Parts { message, received, payload: None, envelope: None }, "").map(Some)
             }
-            _ => {
-                let way_out = "to pass over a damaged record, run `outbox-relay reset-offsets`";
-                let remedy = format!("{}; {way_out}", fault.remedy());
-                Decision::Wait(Fault::new(Scope::Row, fault.cause(), remedy))
+        }
+    }
+
+    /// A record without a type is not passed over, since `event_type` may name the wrong place.
+    fn is_wanted(&self, parts: &Parts<'_>) -> Result<bool, Rejection> {
+        if self.event_types.is_empty() {
+            return Ok(true);
+        }
+        let event_type = self.id(parts, &Source::EventType)?.ok_or_else(|| {
+            let detail = "the record has no event type to compare with event_types; see event_type";
+            Rejection::new(Reason::UnknownEventType, detail)
+        })?;
+        Ok(self.event_types.iter().any(|wanted| wanted.eq_ignore_ascii_case(&event_type)))
+    }
+
+    fn maps_envelope(&self) -> bool {
+        let mut all = self.sources.iter().chain(self.ids.all());
+        all.any(|source| matches!(source, Source::Path(path) if Envelope::is_entered_by(path)))
+    }
+
+    /// A record that has nothing but a key, or not even that, is not meant for this mapping.
+    fn require_mapped_field(&self, parts: &Parts<'_>) -> Result<(), Rejection> {
+        let Some(payload) = &parts.payload else { return Ok(()) };
+        let (mut maps, mut finds, mut has_other_data) = ([false; 2], [false; 2], false);
+        for (at, source) in self.sources.iter().enumerate() {
+            let is_key = self.keys.contains(&at);
+            match source {
+                Source::Payload => return Ok(()),
+                Source::Path(path) => {
+                    maps[usize::from(is_key)] = true;
+                    finds[usize::from(is_key)] |= !finds[usize::from(is_key)] && payload.has(path);
+                }
+                Source::EventType | Source::Header(_) => has_other_data |= !is_key,
+                _ => {}
             }
-        })
+        }
+        let ([maps_data, maps_key], [finds_data, finds_key]) = (maps, finds);
+        if finds_data || !(maps_data || maps_key) || finds_key && (has_other_data || !maps_data) {
+            return Ok(());
+        }
+        let what = match Field::of_json(payload.text.trim()) {
+            Field::Null => "is JSON's null, which is no tombstone".into(),
+            Field::Text(text)
+                if text.trim_start().starts_with(['{', '['])
+                    && serde_json::from_str::<IgnoredAny>(&text).is_ok() =>
+            {
+                "is JSON inside a string, so its producer has encoded it twice".into()
+            }
+            Field::Json(json) if json.starts_with('{') => {
+                let beside = if finds_key { " beside the key" } else { "" };
+                format!(
+                    "has none of the mapped fields{beside}; if it is another event type, see event_types"
+                )
+            }
+            Field::Json(json) if json.starts_with('[') => {
+                "is an array that has none of the mapped fields".into()
+            }
+            _ => "is a single JSON value, which has no fields".to_owned(),
+        };
+        Err(Rejection::new(Reason::NoMappedField, format!("the value {what}")))
+    }
+
+    fn pick(&self, parts: &Parts<'_>, sent: &str) -> Result<Decoded, Rejection> {
+        let fields = self.sources.iter().map(|source| parts.field(self.ids.resolve(source)));
+        let mut fields = fields.collect::<Result<Vec<_>, _>>()?;
+        if self.absent == Absent::Null {
+            fields.iter_mut().filter(|it| **it == Field::Absent).for_each(|it| *it = Field::Null);
+        }
+        // Some producers put an entity's id where the event id belongs.
+        let aggregate_id = self.id(parts, &Source::AggregateId)?;
+        let event_id = self.id(parts, &Source::EventId)?.filter(|id| {
+            aggregate_id.as_ref() != Some(id)
+                && self.keys.iter().all(|at| fields[*at].as_id() != Some(id))
+        });
+        let mut decoded = Decoded {
+            event_id,
+            is_tombstone: parts.payload.is_none(),
+            fields,
+            ..Decoded::default()
+        };
+        if self.drops_repeats && decoded.event_id.is_some() {
+            // The same value is no repeat under another type, or for another row.
+            let event_type = self.id(parts, &Source::EventType)?.unwrap_or_default();
+            let beside =
+                self.keys.iter().filter(|at| self.ids.is_beside_value(&self.sources[**at]));
+            let keys = beside.filter_map(|at| decoded.fields[*at].as_id()).map(str::as_bytes);
+            let value = without_ciphertext(sent.as_bytes());
+            decoded.digest = digest([&*value, event_type.as_bytes()].into_iter().chain(keys));
+        }
+        Ok(decoded)
+    }
+
+    fn id(&self, parts: &Parts<'_>, source: &Source) -> Result<Option<String>, Rejection> {
+        Ok(parts.field(self.ids.resolve(source))?.as_id().map(Into::into))
     }
 }
 
 fn validate(
     catalog: &mut Catalog<'_>,
-    received: &Received<'_>,
+    (event_type, version): (Option<&str>, Option<&str>),
     payload: &Payload<'_>,
     was_encrypted: bool,
 ) -> Result<(), Rejection> {
-    let event_type = received.event_type.as_deref().unwrap_or_default();
-    let (event_type, version) = type_and_version(event_type, received.schema_version.as_deref())?;
+    let (event_type, version) = type_and_version(event_type.unwrap_or_default(), version)?;
     catalog.validate(event_type, version, payload.instance(&Rules::default())).map_err(|why| {
         // The place can be a key inside what was encrypted, but the rule's is the schema's own.
         match why.detail().rsplit_once(" (at #").filter(|_| was_encrypted) {
@@ -136,82 +284,5 @@ fn validate(
     })
 }
 
-fn field(
-    source: &Source,
-    message: &Message,
-    received: &Received<'_>,
-    payload: &str,
-) -> Result<Field, Rejection> {
-    let text = |text: &Option<String>| text.clone().map_or(Field::Null, Field::Text);
-    Ok(match source {
-        Source::Path(path) => match path.find(payload).map(RawValue::get) {
-            None | Some("null") => Field::Null,
-            Some(json) => serde_json::from_str(json).map_or(Field::Json(json.into()), Field::Text),
-        },
-        Source::EventId => text(&received.event_id),
-        Source::EventType => text(&received.event_type),
-        Source::AggregateId => text(&received.aggregate_id),
-        Source::CorrelationId => text(&received.correlation_id),
-        Source::Payload => Field::Json(payload.into()),
-        Source::Key => {
-            let key = message.key.clone().map(String::from_utf8).transpose();
-            text(&key.map_err(|_| Rejection::new(Reason::UnfitValue, "the key is not UTF-8"))?)
-        }
-        Source::Topic => Field::Text(message.partition.topic.to_string()),
-        Source::Partition => Field::Json(message.partition.number.to_string()),
-        Source::Offset => Field::Json(message.offset.to_string()),
-    })
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::inbox::Partition;
-
-    fn decode(sources: &[&str], value: &[u8]) -> Result<Vec<Field>, Decision> {
-        let decoder = Decoder {
-            schemas: None,
-            unknown_schema: UnknownSchema::default(),
-            keyring: None,
-            proven_keys: Mutex::default(),
-            max_payload_bytes: 200,
-            sources: sources.iter().map(|text| Source::parse(text).unwrap()).collect(),
-        };
-        let partition = Partition { topic: "t".into(), number: 3 };
-        let message =
-            Message { partition, offset: 7, key: None, headers: Vec::new(), value: value.into() };
-        decoder.decode_one(&message, None).map(|decoded| decoded.fields)
-    }
-
-    #[test]
-    fn fields_come_as_they_were_written() {
-        let value = "\u{feff}{\"a\":[1, 12345678901234567890.10],\"s\":\"\\u00e9\",\"n\":null}  \0";
-        let sources = ["$.a[1]", "s", "$.n", "$.s.deeper", "$.a", "{Offset}", "{key}"];
-        let json = |text: &str| Field::Json(text.into());
-        let expected = [
-            json("12345678901234567890.10"),
-            Field::Text("é".into()),
-            Field::Null,
-            Field::Null,
-            json("[1, 12345678901234567890.10]"),
-            json("7"),
-            Field::Null,
-        ];
-        assert_eq!(decode(&sources, value.as_bytes()).unwrap(), expected);
-    }
-
-    #[test]
-    fn what_is_no_json_within_the_limits_is_rejected() {
-        let long = format!("\"{}\"", "x".repeat(200));
-        let cases: [(&[u8], _); 4] = [
-            (b"", Reason::InvalidJson),
-            (b"\"\xff\"", Reason::InvalidJson),
-            (&[b'['; 101], Reason::TooLarge),
-            (long.as_bytes(), Reason::TooLarge),
-        ];
-        for (value, reason) in cases {
-            let outcome = decode(&["{payload}"], value);
-            assert!(matches!(outcome, Err(Decision::Reject(why)) if why.reason() == reason));
-        }
-    }
-}
+mod tests;

@@ -1,5 +1,8 @@
 use std::{fmt, sync::Arc};
 
+use data_encoding::HEXLOWER;
+use sha2::{Digest, Sha256};
+
 use crate::{Event, Position, Record, Rejection};
 
 /// One partition of one topic.
@@ -16,23 +19,69 @@ impl fmt::Display for Partition {
     }
 }
 
-/// A record as it was fetched. A null value, or header value, is empty.
+/// A record as it was fetched. A null header value is empty.
+#[derive(Clone)]
 #[allow(missing_docs)]
 pub struct Message {
     pub partition: Partition,
     pub offset: i64,
     pub key: Option<Vec<u8>>,
     pub headers: Vec<(String, Vec<u8>)>,
-    pub value: Vec<u8>,
+    /// A tombstone has none.
+    pub value: Option<Vec<u8>>,
+}
+
+/// 32 hexadecimal digits that stand for these parts.
+pub fn digest<'p>(parts: impl IntoIterator<Item = &'p [u8]>) -> String {
+    let with_length = |hash: Sha256, part: &[u8]| {
+        hash.chain_update((part.len() as u64).to_be_bytes()).chain_update(part)
+    };
+    HEXLOWER.encode(&parts.into_iter().fold(Sha256::new(), with_length).finalize()[..16])
 }
 
 impl Message {
+    /// Of a repeated header the last one counts, as in Kafka's own clients. A name in another
+    /// letter case counts if there is none in this one.
+    pub fn header(&self, name: &str) -> Option<&[u8]> {
+        let exact = self.headers.iter().rfind(|(other, _)| other == name);
+        let alike = || self.headers.iter().rfind(|(other, _)| other.eq_ignore_ascii_case(name));
+        exact.or_else(alike).map(|(_, value)| &value[..])
+    }
+
+    /// Stands for the key, if there is one. An outbox keys by event id, which never recurs, so
+    /// there the aggregate id takes its place.
+    pub fn key_digest(&self) -> Option<String> {
+        let key = self.key.as_deref().filter(|key| !key.is_empty())?;
+        let aggregate = self.header("aggregateId").filter(|_| self.header("eventId") == Some(key));
+        Some(digest([
+            self.partition.topic.as_bytes(),
+            aggregate.filter(|it| !it.is_empty()).unwrap_or(key),
+        ]))
+    }
+
+    /// Tells this record from another at the same offset, as in a topic that was made anew.
+    pub fn value_digest(&self) -> String {
+        digest([self.key.as_deref().unwrap_or_default()].into_iter().chain(self.value.as_deref()))
+    }
+
+    /// The record that this dead letter is a copy of.
+    pub fn into_original(mut self) -> Option<Self> {
+        let text = |name| str::from_utf8(self.header(name)?).ok();
+        let (topic, number) = (text("dlq.topic")?.into(), text("dlq.partition")?.parse().ok()?);
+        let offset = text("dlq.offset")?.parse().ok()?;
+        self.headers.retain(|(name, _)| !name.starts_with("dlq."));
+        Some(Self { partition: Partition { topic, number }, offset, ..self })
+    }
+
     /// The same key, headers and value, so that an encrypted field stays encrypted.
     pub fn dead_letter(&self, topic: &Arc<str>, why: &Rejection) -> Record {
         let mut record = self.pointer(topic, why);
         record.remove_header("dlq.value");
         record.set_key(self.key.clone());
-        record.set_value(&self.value[..]);
+        match &self.value {
+            Some(value) => record.set_value(&value[..]),
+            None => record.make_tombstone(),
+        }
         for (name, value) in self.headers.iter().filter(|(name, _)| !name.starts_with("dlq.")) {
             record.set_header(name.clone(), &value[..]);
         }

@@ -7,6 +7,8 @@ use crate::{Fault, observe::Registrar};
 pub struct InboxMetrics {
     pub(super) applied: IntCounterVec,
     pub(super) repeats: IntCounterVec,
+    pub(super) filtered: IntCounterVec,
+    pub(super) without_id: IntCounterVec,
     pub(super) dead_lettered: IntCounterVec,
     pub(super) errors: IntCounterVec,
     pub(super) lag: GaugeVec,
@@ -24,7 +26,17 @@ impl InboxMetrics {
             applied: add.counter("inbox_applied_total", "Records applied.", labels)?,
             repeats: add.counter(
                 "inbox_repeats_total",
-                "Records dropped for an event id that was applied before.",
+                "Records dropped as repeats of one that was applied.",
+                labels,
+            )?,
+            filtered: add.counter(
+                "inbox_filtered_total",
+                "Records passed over for event_types or on_tombstone.",
+                labels,
+            )?,
+            without_id: add.counter(
+                "inbox_without_id_total",
+                "Records applied that have no event id, so that a repeat of them is not known.",
                 labels,
             )?,
             dead_lettered: add.counter(

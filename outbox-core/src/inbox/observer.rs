@@ -24,11 +24,15 @@ pub struct InboxStatus {
     pub applied: u64,
     /// Records that it has dropped as repeats.
     pub repeats: u64,
+    /// Records that it has passed over for `event_types` or `on_tombstone`.
+    pub filtered: u64,
+    /// Records that it has applied and that have no event id, so that a repeat of them is not known.
+    pub without_id: u64,
     /// Records that it has sent to the dead-letter topic.
     pub dead_lettered: u64,
     /// Offsets not yet applied on its partitions, or `None` while that is unknown.
     pub lag_records: Option<u64>,
-    /// Partitions whose stored offset Kafka does not have.
+    /// Partitions for which an operator must say where to go on.
     pub stopped_partitions: Vec<StoppedPartition>,
     /// A schema file that is broken or has vanished. The schemas loaded earlier stay in use.
     pub schema_fault: Option<Fault>,
@@ -44,6 +48,16 @@ pub struct StoppedPartition {
     pub partition: i32,
     /// Why, and how to reset it.
     pub fault: Fault,
+}
+
+/// What became of the records of one transaction, dead letters apart.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Tally {
+    pub applied: u64,
+    pub repeats: u64,
+    pub filtered: u64,
+    pub without_id: u64,
 }
 
 /// Keeps one inbox's status, metrics and log in step.
@@ -66,7 +80,13 @@ struct Seen {
 impl InboxObserver {
     /// Starts every counter of the inbox at zero, so that its first increase shows in a rate.
     pub fn new(name: &str, metrics: &InboxMetrics) -> Self {
-        for counter in [&metrics.applied, &metrics.repeats, &metrics.errors] {
+        for counter in [
+            &metrics.applied,
+            &metrics.repeats,
+            &metrics.filtered,
+            &metrics.without_id,
+            &metrics.errors,
+        ] {
             counter.with_label_values(&[name]);
         }
         for reason in Reason::OF_INBOXES {
@@ -139,9 +159,12 @@ impl InboxObserver {
     }
 
     /// Counts the records of a transaction that has committed.
-    pub fn committed(&self, applied: u64, repeats: u64, dead: &[(&Message, &Rejection)]) {
+    pub fn committed(&self, tally: Tally, dead: &[(&Message, &Rejection)]) {
+        let Tally { applied, repeats, filtered, without_id } = tally;
         self.metrics.applied.with_label_values(&[&self.name]).inc_by(applied);
         self.metrics.repeats.with_label_values(&[&self.name]).inc_by(repeats);
+        self.metrics.filtered.with_label_values(&[&self.name]).inc_by(filtered);
+        self.metrics.without_id.with_label_values(&[&self.name]).inc_by(without_id);
         for (Message { partition: Partition { topic, number }, offset, .. }, why) in dead {
             let (inbox, reason, detail) = (&*self.name, why.reason().as_str(), why.detail());
             self.metrics.dead_lettered.with_label_values(&[inbox, reason]).inc();
@@ -151,6 +174,8 @@ impl InboxObserver {
         let status = &mut self.seen().status;
         status.applied += applied;
         status.repeats += repeats;
+        status.filtered += filtered;
+        status.without_id += without_id;
         status.dead_lettered += dead.len() as u64;
     }
 

@@ -35,6 +35,7 @@ pub struct Record {
     value: Option<Vec<u8>>,
     rejection: Option<Box<Rejection>>,
     is_pointer: bool,
+    is_tombstone: bool,
     /// The key and headers from before the transforms and the format. A dead letter has these where
     /// fields are protected, since a later header can hold what the dead letter must not show.
     plain_shape: Option<Box<(Option<Span>, HeaderSpans)>>,
@@ -56,6 +57,7 @@ impl Record {
             value: None,
             rejection: None,
             is_pointer: false,
+            is_tombstone: false,
             plain_shape: None,
             dead_value: DeadValue::Payload,
         }
@@ -98,7 +100,17 @@ impl Record {
 
     /// Replaces the value.
     pub fn set_value(&mut self, value: impl Into<Vec<u8>>) {
-        self.value = Some(value.into());
+        (self.value, self.is_tombstone) = (Some(value.into()), false);
+    }
+
+    /// Whether it has no value at all, as an inbox's dead letter of a tombstone.
+    #[doc(hidden)]
+    pub fn is_tombstone(&self) -> bool {
+        self.is_tombstone
+    }
+
+    pub(crate) fn make_tombstone(&mut self) {
+        (self.value, self.is_tombstone) = (Some(Vec::new()), true);
     }
 
     /// Every header, in order.

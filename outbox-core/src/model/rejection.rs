@@ -55,6 +55,10 @@ pub enum Reason {
     InvalidRow,
     /// In an inbox, a value does not fit its column or can't be decrypted.
     UnfitValue,
+    /// In an inbox, the record has none of the fields that are mapped.
+    NoMappedField,
+    /// In an inbox, the record has no value, and `on_tombstone` does not say what that means.
+    Tombstone,
 }
 
 impl Reason {
@@ -71,7 +75,8 @@ impl Reason {
         Self::InvalidRow,
     ];
 
-    pub(crate) const OF_INBOXES: [Self; 8] = [
+    #[doc(hidden)]
+    pub const OF_INBOXES: [Self; 10] = [
         Self::InvalidJson,
         Self::MissingSchemaVersion,
         Self::UnknownEventType,
@@ -80,6 +85,8 @@ impl Reason {
         Self::TooLarge,
         Self::Rejected,
         Self::UnfitValue,
+        Self::NoMappedField,
+        Self::Tombstone,
     ];
 
     /// The name in headers, metrics and tables, such as `invalid-json`.
@@ -95,6 +102,8 @@ impl Reason {
             Self::Skipped => "skipped",
             Self::InvalidRow => "invalid-row",
             Self::UnfitValue => "unfit-value",
+            Self::NoMappedField => "no-mapped-field",
+            Self::Tombstone => "tombstone",
         }
     }
 }

@@ -1,9 +1,4 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::BTreeMap, fmt, ops::Range, path::Path, sync::Arc};
 
 use aes_gcm::{Aes256Gcm, KeyInit};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD as BASE64URL};
@@ -87,22 +82,38 @@ impl Keyring {
         Ok(plain)
     }
 
-    pub(crate) fn kids_in(json: &[u8]) -> BTreeSet<String> {
-        Jwe::all_in(json).map(|jwe| jwe.kid).collect()
+    /// Where the fields stand that name one of these keys.
+    pub(crate) fn own_fields(&self, json: &[u8]) -> Vec<Range<usize>> {
+        if self.keys.is_empty() {
+            return Vec::new();
+        }
+        Jwe::all_in(json)
+            .filter(|jwe| self.keys.contains_key(&jwe.kid))
+            .map(|jwe| jwe.span)
+            .collect()
+    }
+
+    /// If this JSON value is an encrypted field: its key's name, and the JSON that it holds.
+    pub(crate) fn open_field(&self, json: &[u8]) -> Option<(String, Result<String, Fault>)> {
+        let jwe = json.starts_with(b"\"").then(|| Jwe::all_in(json).next())??;
+        let opened = self.open(&jwe, true).map(|field| String::from_utf8_lossy(&field).into());
+        Some((jwe.kid, opened))
+    }
+
+    fn open(&self, jwe: &Jwe<'_>, is_within_limits: bool) -> Result<Vec<u8>, Fault> {
+        let cipher = Aes256Gcm::new(self.key(&jwe.kid)?.into());
+        jwe.open(&cipher).filter(|field| is_within_limits && is_json(field)).ok_or_else(|| {
+            let cause = format!("the key {} does not open a field that names it", shown(&jwe.kid));
+            let remedy = "check that the file holds the key that the writer used, \
+                and that the record is unchanged";
+            Fault::new(Scope::Row, cause, remedy)
+        })
     }
 
     fn decrypt_into(&self, plain: &mut Vec<u8>, json: &[u8], layers: usize) -> Result<(), Fault> {
         let mut copied = 0;
         for jwe in Jwe::all_in(json) {
-            let cipher = Aes256Gcm::new(self.key(&jwe.kid)?.into());
-            let field = jwe.open(&cipher).filter(|field| layers > 0 && is_json(field));
-            let field = field.ok_or_else(|| {
-                let cause =
-                    format!("the key {} does not open a field that names it", shown(&jwe.kid));
-                let remedy = "check that the file holds the key that the writer used, \
-                    and that the record is unchanged";
-                Fault::new(Scope::Row, cause, remedy)
-            })?;
+            let field = self.open(&jwe, layers > 0)?;
             plain.extend_from_slice(&json[copied..jwe.span.start]);
             self.decrypt_into(plain, &field, layers - 1)?;
             copied = jwe.span.end;

@@ -1,22 +1,8 @@
-use std::{path::PathBuf, sync::Arc, time::Duration};
+mod wiring;
 
-use outbox_core::internal::{
-    Schemas, check_topic_name,
-    inbox::{Decoder, InboxMetrics, InboxObserver, Source},
-};
-use outbox_sql::inbox::{Description, InboxStore, Target};
+use std::{path::PathBuf, time::Duration};
 
-use super::{
-    Taken,
-    check::{self, required, within, wrong},
-};
-use crate::{
-    Database, Fault, Kafka, Keyring, UnknownSchema,
-    inbox::{InboxWorker, Subscription},
-};
-
-const MAX_MAPPED: usize = 500;
-const MAX_GROUP_BYTES: usize = 249;
+use crate::{Absent, Database, Fault, Keyring, OnTombstone, UnknownSchema};
 
 /// Applies the records of Kafka topics to the relay's database, each once.
 ///
@@ -45,7 +31,17 @@ pub struct Inbox {
     schemas: Option<PathBuf>,
     unknown_schema: UnknownSchema,
     keyring: Option<Keyring>,
+    decrypt: Option<Vec<String>>,
+    event_id: Option<String>,
+    event_type: Option<String>,
+    aggregate_id: Option<String>,
+    correlation_id: Option<String>,
+    event_types: Vec<String>,
+    formats: Vec<(String, String)>,
+    absent: Absent,
+    on_tombstone: OnTombstone,
     repeat_window: Option<Duration>,
+    applies_repeats: bool,
     batch_records: Option<usize>,
     max_payload_bytes: Option<usize>,
 }
@@ -62,7 +58,7 @@ impl Inbox {
         self
     }
 
-    /// The consumer group. Offsets are stored under it, so another group starts over.
+    /// The consumer group. Offsets are stored under it, so after a change the inbox waits for `reset-offsets`.
     pub fn group(mut self, group: impl Into<String>) -> Self {
         self.group = Some(group.into());
         self
@@ -81,8 +77,8 @@ impl Inbox {
     }
 
     /// Fills a business table's column from a JSON path, or from `{event-id}`, `{event-type}`,
-    /// `{aggregate-id}`, `{correlation-id}`, `{payload}`, `{key}`, `{topic}`, `{partition}` or
-    /// `{offset}`.
+    /// `{aggregate-id}`, `{correlation-id}`, `{payload}`, `{key}`, `{topic}`, `{partition}`,
+    /// `{offset}`, `{header:NAME}` or `{key:PATH}`.
     pub fn column(mut self, name: impl Into<String>, source: impl Into<String>) -> Self {
         self.columns.push((name.into(), source.into()));
         self
@@ -124,15 +120,79 @@ impl Inbox {
         self
     }
 
-    /// Decrypts the payloads' encrypted fields. A record waits if its key is missing or wrong.
+    /// The keys for [`Inbox::decrypt`]. A record waits if its key is missing or wrong.
     pub fn keyring(mut self, keyring: Keyring) -> Self {
         self.keyring = Some(keyring);
         self
     }
 
-    /// Drops a record whose event id was applied within this time.
+    /// Adds to the only paths that are decrypted. With none, ciphertext is stored as it is. Until
+    /// this is called, a record waits if it would store a field that one of the keys has encrypted.
+    pub fn decrypt(mut self, paths: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.decrypt.get_or_insert_default().extend(paths.into_iter().map(Into::into));
+        self
+    }
+
+    /// Where records have their event id, as a source like that of [`Inbox::column`].
+    pub fn event_id(mut self, source: impl Into<String>) -> Self {
+        self.event_id = Some(source.into());
+        self
+    }
+
+    /// Where records have their event type.
+    pub fn event_type(mut self, source: impl Into<String>) -> Self {
+        self.event_type = Some(source.into());
+        self
+    }
+
+    /// Where records have their aggregate id.
+    pub fn aggregate_id(mut self, source: impl Into<String>) -> Self {
+        self.aggregate_id = Some(source.into());
+        self
+    }
+
+    /// Where records have their correlation id.
+    pub fn correlation_id(mut self, source: impl Into<String>) -> Self {
+        self.correlation_id = Some(source.into());
+        self
+    }
+
+    /// Adds to the only event types that are applied. Others are passed over, and counted.
+    pub fn event_types(mut self, types: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.event_types.extend(types.into_iter().map(|it| it.into().trim().to_owned()));
+        self
+    }
+
+    /// Says that a column or parameter, or its value, is a date or time kept as a number: `YYYYMMDD`,
+    /// `CYYMMDD`, `HHMMSS`, or `epoch-` and `days`, `seconds`, `millis`, `micros` or `nanos`.
+    /// Where both are numbers, write as in `epoch-millis to CYYMMDD`.
+    pub fn format(mut self, name: impl Into<String>, format: impl Into<String>) -> Self {
+        self.formats.push((name.into(), format.into()));
+        self
+    }
+
+    /// What an upsert does with a column whose field a record lacks.
+    pub fn absent(mut self, choice: Absent) -> Self {
+        self.absent = choice;
+        self
+    }
+
+    /// What happens to a record without a value.
+    pub fn on_tombstone(mut self, choice: OnTombstone) -> Self {
+        self.on_tombstone = choice;
+        self
+    }
+
+    /// For how long a record is dropped that has the event id and the value of one that was applied.
+    /// The default is 7 days.
     pub fn repeat_window(mut self, window: Duration) -> Self {
-        self.repeat_window = Some(window);
+        (self.repeat_window, self.applies_repeats) = (Some(window), false);
+        self
+    }
+
+    /// Applies every record, as `repeat_window = "off"` does.
+    pub fn without_repeat_window(mut self) -> Self {
+        (self.repeat_window, self.applies_repeats) = (None, true);
         self
     }
 
@@ -158,110 +218,5 @@ impl Inbox {
     /// Runs [`Inbox::missing_ddl`], and gives the statements it ran.
     pub async fn create_missing(&self, database: &Database) -> Result<Vec<String>, Fault> {
         self.store(database)?.create_missing().await
-    }
-
-    /// The group, the topics and the dead-letter topic.
-    #[doc(hidden)]
-    pub fn kafka_names(&self) -> Result<(&str, Vec<String>, &str), Fault> {
-        let dead_letters = required("dead_letter_topic", &self.dead_letter_topic)?;
-        check_topic_name("dead_letter_topic", dead_letters)?;
-        let topics = self.topics.iter().map(|topic| topic.trim());
-        let topics = std::collections::BTreeSet::from_iter(topics.filter(|it| !it.is_empty()));
-        topics.iter().try_for_each(|topic| check_topic_name("topics", topic))?;
-        if topics.is_empty() {
-            return Err(wrong("topics is not set", "name the topics to read"));
-        }
-        if topics.contains(dead_letters) {
-            let cause = format!("{dead_letters} is both read and the dead-letter topic");
-            return Err(wrong(cause, "give dead letters a topic of their own"));
-        }
-        Ok((self.checked_group()?, topics.into_iter().map(Into::into).collect(), dead_letters))
-    }
-
-    pub(crate) fn subscription(&self, kafka: &Kafka) -> Result<Subscription, Fault> {
-        let (group, topics, _) = self.kafka_names()?;
-        Ok(Subscription { kafka: kafka.clone(), group: group.into(), topics })
-    }
-
-    pub(crate) fn store(&self, database: &Database) -> Result<InboxStore, Fault> {
-        let (name, target) = self.target()?;
-        let (state_library, repeat_window) = (self.state_library.as_deref(), self.repeat_window);
-        let group = self.checked_group()?;
-        InboxStore::new(database, Description { name, target, state_library, group, repeat_window })
-    }
-
-    pub(super) fn wire(
-        &self,
-        (database, kafka): (&Database, &Kafka),
-        metrics: &InboxMetrics,
-        taken: &mut Taken,
-    ) -> Result<InboxWorker, Fault> {
-        check::name(&self.name)?;
-        taken.claim("name", self.name.to_ascii_lowercase())?;
-        taken.claim("group", self.checked_group()?.into())?;
-        let usual_batch = if self.procedure.is_some() { 1 } else { 2_000 };
-        let batch_records = self.batch_records.unwrap_or(usual_batch);
-        let max_payload_bytes = self.max_payload_bytes.unwrap_or(8 << 20);
-        within("batch_records", batch_records, 1..=2_000)?;
-        within("max_payload_bytes", max_payload_bytes, 1 << 10..=32 << 20)?;
-        if self.repeat_window.is_some_and(|it| !(1..=3_660 * 86_400).contains(&it.as_secs())) {
-            return Err(wrong("repeat_window is out of range", "choose from 1 second to 10 years"));
-        }
-        let store = self.store(database)?;
-        Ok(InboxWorker {
-            subscription: self.subscription(kafka)?,
-            decoder: Arc::new(Decoder {
-                schemas: self.schemas.as_ref().map(Schemas::load).transpose()?,
-                unknown_schema: self.unknown_schema,
-                keyring: self.keyring.clone(),
-                proven_keys: Default::default(),
-                max_payload_bytes,
-                sources: store.sources(),
-            }),
-            store,
-            publisher: kafka.publisher(),
-            dead_letter_topic: self.kafka_names()?.2.into(),
-            batch_records,
-            observer: Arc::new(InboxObserver::new(&self.name, metrics)),
-        })
-    }
-
-    fn checked_group(&self) -> Result<&str, Fault> {
-        let group = required("group", &self.group)?;
-        if group.len() > MAX_GROUP_BYTES || !group.bytes().all(|byte| byte.is_ascii_graphic()) {
-            let remedy = format!("use up to {MAX_GROUP_BYTES} ASCII characters without blanks");
-            return Err(wrong("group is not a usable name", remedy));
-        }
-        Ok(group)
-    }
-
-    fn target(&self) -> Result<(&str, Target), Fault> {
-        if self.columns.len().max(self.arguments.len()) > MAX_MAPPED {
-            return Err(wrong("too many values are mapped", format!("map up to {MAX_MAPPED}")));
-        }
-        let is_mapped = !(self.columns.is_empty() && self.key_columns.is_empty());
-        if self.procedure.is_some() {
-            if self.table.is_some() || is_mapped {
-                let cause = "procedure is set, and so is table, columns or key_columns";
-                return Err(wrong(cause, "give the inbox a table, or a procedure with arguments"));
-            }
-            let arguments = self.arguments.iter().map(|source| Source::parse(source));
-            let target = Target::Procedure(arguments.collect::<Result<_, _>>()?);
-            return Ok((required("procedure", &self.procedure)?, target));
-        }
-        if !self.arguments.is_empty() {
-            return Err(wrong("arguments is set, but procedure is not", "set procedure"));
-        }
-        let table = required("table", &self.table)?;
-        if !is_mapped {
-            return Ok((table, Target::Inbox));
-        }
-        if self.columns.is_empty() || self.key_columns.is_empty() {
-            let remedy = "set both for an upsert, or neither for an inbox table";
-            return Err(wrong("only one of columns and key_columns is set", remedy));
-        }
-        let columns = self.columns.iter().map(|(name, it)| Ok((name.clone(), Source::parse(it)?)));
-        let columns = columns.collect::<Result<_, Fault>>()?;
-        Ok((table, Target::Upsert { columns, key_columns: self.key_columns.clone() }))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use outbox_core::internal::inbox::Message;
-use outbox_sql::inbox::{Advance, Applied, Row};
+use outbox_core::internal::inbox::{Message, Tally};
+use outbox_sql::inbox::{Advance, Applied, Guard, NewDeadLetter, Row};
 
 use super::{
     fetcher::Fetched,
@@ -11,11 +11,11 @@ use super::{
 };
 use crate::{Decision, Fault, Rejection};
 
-/// A record, as a row or as the reason why it is a dead letter.
-type Judged<'m> = (&'m Message, Result<Row, Rejection>);
+/// A record as a row, as nothing if it is passed over, or as the reason why it is a dead letter.
+type Judged<'m> = (&'m Message, Result<Option<Row>, Rejection>);
 
 impl Term<'_> {
-    /// Gives false if it was interrupted between two transactions.
+    /// Gives false if it was interrupted between two transactions, or if the target has been altered.
     pub(super) async fn apply(&mut self, fetched: &Fetched) -> Result<bool, Fault> {
         let (mut judged, wait) = tokio::select! {
             biased;
@@ -31,12 +31,13 @@ impl Term<'_> {
             let outcome = self.commit(&rest[..size]).await;
             let messages = || Vec::from_iter(rest[..size].iter().map(|(message, _)| *message));
             match outcome.map_err(|fault| self.blame(&messages(), fault))? {
-                None => {
+                Applied::Committed(_) => {
                     rest = &mut rest[size..];
                     self.batch_records = (self.batch_records * 2).min(self.inbox.batch_records);
                 }
-                Some(why) if size == 1 => rest[0].1 = Err(why),
-                Some(_) => self.batch_records = (size / 4).max(1),
+                Applied::Refused(why) if size == 1 => rest[0].1 = Err(why),
+                Applied::Refused(_) => self.batch_records = (size / 4).max(1),
+                Applied::Altered | Applied::Fenced => return Ok(false),
             }
         }
         if let Some(fault) = wait {
@@ -44,7 +45,7 @@ impl Term<'_> {
         }
         // Markers and aborted records take offsets too. Stored short of them, an offset would seem
         // lost once Kafka deletes them.
-        self.transact(&[], &fetched.positions).await.map(|_| true)
+        self.transact((&[], &[]), &fetched.positions).await.map(|_| true)
     }
 
     /// It ends before the first record that has to wait, and says why.
@@ -55,7 +56,7 @@ impl Term<'_> {
             // An outbox's lease may be renewed on this thread.
             tokio::task::coop::consume_budget().await;
             judged.push(match decoded {
-                Ok(decoded) => (message, self.statement.fit(decoded)),
+                Ok(decoded) => (message, decoded.map(|it| self.statement.fit(it)).transpose()),
                 Err(Decision::Reject(why)) => (message, Err(why)),
                 Err(Decision::Wait(fault)) => return (judged, Some(fault)),
                 Err(other) => unreachable!("a decoder never fails with {other:?}"),
@@ -84,57 +85,62 @@ impl Term<'_> {
         }
     }
 
-    /// Gives the database's reason if it refuses one of the records.
-    async fn commit(&mut self, records: &[Judged<'_>]) -> Result<Option<Rejection>, Fault> {
+    async fn commit(&mut self, records: &[Judged<'_>]) -> Result<Applied, Fault> {
         let ends = ends_of(records.iter().map(|(message, _)| *message));
         let (mut rows, mut dead) = (Vec::with_capacity(records.len()), Vec::new());
         for (message, row) in records {
             match row {
-                Ok(row) => rows.push(row),
+                Ok(row) => rows.extend(row.as_ref().map(|row| (*message, row))),
                 Err(why) => dead.push((*message, why)),
             }
         }
         if !dead.is_empty() {
             // A former owner's record may be refused only because its successor has applied it.
             self.check_offsets().await?;
+            if self.inbox.store.is_altered(&self.statement).await? {
+                return Ok(Applied::Altered);
+            }
             self.inbox.send_dead_letters(&dead).await?;
         }
-        let repeats = match self.transact(&rows, &ends).await? {
-            Ok(repeats) => repeats,
-            Err(why) => return Ok(Some(why)),
-        };
-        self.inbox.observer.committed((rows.len() - repeats) as u64, repeats as u64, &dead);
+        let listed = Vec::from_iter(dead.iter().map(|(message, why)| {
+            let [event_id, event_type] = self.inbox.decoder.labels(message);
+            NewDeadLetter { message, why, event_id, event_type }
+        }));
+        let applied = self.transact((&rows, &listed), &ends).await?;
+        let Applied::Committed(tally) = applied else { return Ok(applied) };
+        let filtered = (records.len() - rows.len() - dead.len()) as u64;
+        self.inbox.observer.committed(Tally { filtered, ..tally }, &dead);
         let is_passed = |(at, end)| self.offsets.get(at).is_none_or(|offset| offset >= end);
         if self.trouble.unproven.iter().all(is_passed) {
             self.forget_trouble();
         }
-        Ok(None)
+        Ok(applied)
     }
 
-    /// Gives the number of repeats.
     async fn transact(
         &mut self,
-        rows: &[&Row],
+        work: (&[(&Message, &Row)], &[NewDeadLetter<'_>]),
         ends: &Offsets,
-    ) -> Result<Result<usize, Rejection>, Fault> {
+    ) -> Result<Applied, Fault> {
         let advances = ends.iter().filter_map(|(partition, &to)| {
             let from = *self.offsets.get(partition).filter(|from| **from < to)?;
             Some(Advance { partition: partition.clone(), from, to })
         });
         let advances = Vec::from_iter(advances);
         if advances.is_empty() {
-            return Ok(Ok(0));
+            return Ok(Applied::Committed(Tally::default()));
         }
-        let guard = (&*self.replica.name, &advances[..]);
-        match self.inbox.store.apply(&self.statement, rows, guard).await? {
-            Applied::Committed(repeats) => {
+        let guard = Guard::Offsets { holder: &self.replica.name, advances: &advances };
+        let applied = self.inbox.store.apply(&self.statement, work, guard).await?;
+        match applied {
+            Applied::Committed(_) => {
                 self.offsets.extend(advances.into_iter().map(|it| (it.partition, it.to)));
                 self.member.report(&self.offsets);
-                Ok(Ok(repeats))
             }
-            Applied::Refused(why) => Ok(Err(why)),
-            Applied::Fenced => Err(fenced()),
+            Applied::Fenced => return Err(fenced()),
+            Applied::Refused(_) | Applied::Altered => {}
         }
+        Ok(applied)
     }
 }
 

@@ -3,13 +3,14 @@
 //! Each term has a new one, so that nothing fetched for an earlier position can turn up.
 
 use std::{
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use outbox_core::internal::inbox::{Message, Partition};
 use rdkafka::{
-    Message as _, Offset,
+    Message as _, Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode as Code},
     message::BorrowedMessage,
@@ -25,6 +26,7 @@ use crate::{
     kafka::{
         consuming,
         context::Context,
+        description::describe,
         detached::{Detached, blocking},
         errors,
     },
@@ -32,23 +34,28 @@ use crate::{
 
 const MAX_RECORDS: usize = 2_000;
 const MAX_BYTES: usize = 2 << 20;
+const PATIENCE: Duration = Duration::from_secs(5);
 const IDLE_WAIT: Duration = Duration::from_millis(200);
 
 type Client = BaseConsumer<Context>;
 
-pub(super) struct Fetcher {
+/// Of those topics for which Kafka has one.
+pub(crate) type TopicIds = BTreeMap<Arc<str>, String>;
+
+pub(crate) struct Fetcher {
     client: Arc<Detached<Client>>,
+    /// On the other one, a question would wait behind a fetch.
+    asker: Arc<Detached<Client>>,
     topics: Arc<[Arc<str>]>,
-    partitions: usize,
 }
 
-pub(super) struct Fetched {
+pub(crate) struct Fetched {
     pub messages: Arc<[Message]>,
     /// How far each partition has been read, past any markers and aborted records.
     pub positions: Offsets,
 }
 
-pub(super) fn client(subscription: &Subscription) -> Result<Detached<Client>, Fault> {
+fn client(subscription: &Subscription) -> Result<Detached<Client>, Fault> {
     let settings = [("isolation.level", "read_committed"), ("fetch.wait.max.ms", "100")];
     consuming::client(&subscription.kafka, &subscription.group, &settings)
 }
@@ -56,7 +63,59 @@ pub(super) fn client(subscription: &Subscription) -> Result<Detached<Client>, Fa
 impl Fetcher {
     pub fn new(subscription: &Subscription) -> Result<Self, Fault> {
         let topics = subscription.topics.iter().map(|topic| topic.as_str().into()).collect();
-        Ok(Self { client: Arc::new(client(subscription)?), topics, partitions: 0 })
+        Ok(Self {
+            client: Arc::new(client(subscription)?),
+            asker: Arc::new(client(subscription)?),
+            topics,
+        })
+    }
+
+    /// Every partition of its topics.
+    #[cfg(feature = "cli")]
+    pub async fn partitions(&self) -> Result<Vec<Partition>, Fault> {
+        let (client, topics) = (self.client.clone(), self.topics.clone());
+        let of_topic = move |topic: &Arc<str>| {
+            let ask = || ranges::partitions_of(&client, client.context(), topic);
+            // A client hears why it can't connect only while it is polled.
+            ask().or_else(|_| {
+                while client.poll(Duration::from_millis(10)).is_some() {}
+                ask()
+            })
+        };
+        blocking(move || Ok(topics.iter().map(of_topic).collect::<Result<Vec<_>, _>>()?.concat()))
+            .await
+    }
+
+    pub async fn topic_ids<'p>(
+        &self,
+        of: impl Iterator<Item = &'p Partition>,
+    ) -> Result<TopicIds, Fault> {
+        let (asker, mut topics) =
+            (self.asker.clone(), Vec::from_iter(of.map(|it| it.topic.clone())));
+        topics.dedup();
+        blocking(move || {
+            // An OAuth token is renewed only while the client is polled.
+            while asker.poll(Duration::ZERO).is_some() {}
+            let ids = topics.into_iter().map(|topic| match describe(asker.client(), &topic) {
+                Ok(description) => Ok(description.id.map(|id| (topic, id))),
+                Err(code) => {
+                    Err(ranges::fault(&KafkaError::MetadataFetch(code), &topic, asker.context()))
+                }
+            });
+            ids.filter_map(Result::transpose).collect()
+        })
+        .await
+    }
+
+    /// The offsets that the group has in Kafka.
+    pub async fn committed(&self, partitions: Vec<Partition>) -> Result<Offsets, Fault> {
+        let (client, topics) = (self.client.clone(), self.topics.clone());
+        let list = ranges::list(partitions.iter().map(|it| (it, Offset::Invalid)));
+        blocking(move || {
+            let found = client.committed_offsets(list, PATIENCE);
+            found.map(|list| offsets_in(&list)).map_err(|error| fault(&error, &client, &topics))
+        })
+        .await
     }
 
     pub async fn ranges(&self, partitions: &[Partition]) -> Result<Ranges, Fault> {
@@ -64,17 +123,11 @@ impl Fetcher {
         blocking(move || ranges::ask(&client, client.context(), &partitions)).await
     }
 
-    pub async fn start(&mut self, offsets: Offsets) -> Result<(), Fault> {
-        self.partitions = offsets.len();
+    pub async fn start(&self, offsets: Offsets) -> Result<(), Fault> {
         let (client, topics) = (self.client.clone(), self.topics.clone());
         let list = ranges::list(offsets.iter().map(|(at, offset)| (at, Offset::Offset(*offset))));
         blocking(move || client.assign(&list).map_err(|error| fault(&error, &client, &topics)))
             .await
-    }
-
-    /// How many it reads.
-    pub fn partitions(&self) -> usize {
-        self.partitions
     }
 
     /// Waits briefly for a first record, and takes those that have arrived behind it.
@@ -82,7 +135,10 @@ impl Fetcher {
         let (client, topics) = (self.client.clone(), self.topics.clone());
         blocking(move || {
             let fetched = take_records(&client, &topics).and_then(|messages| {
-                Ok(Fetched { messages: messages.into(), positions: positions(&client)? })
+                Ok(Fetched {
+                    messages: messages.into(),
+                    positions: offsets_in(&client.position()?),
+                })
             });
             fetched.map_err(|error| fault(&error, &client, &topics))
         })
@@ -120,17 +176,16 @@ fn message(fetched: &BorrowedMessage<'_>, topics: &[Arc<str>]) -> Message {
         offset: fetched.offset(),
         key: fetched.key().map(Into::into),
         headers: headers.collect(),
-        value: fetched.payload().unwrap_or_default().into(),
+        value: fetched.payload().map(Into::into),
     }
 }
 
-fn positions(client: &Client) -> Result<Offsets, KafkaError> {
-    let list = client.position()?;
+fn offsets_in(list: &TopicPartitionList) -> Offsets {
     let known = list.elements().into_iter().filter_map(|entry| {
         let Offset::Offset(offset) = entry.offset() else { return None };
         Some((Partition { topic: entry.topic().into(), number: entry.partition() }, offset))
     });
-    Ok(known.collect())
+    known.collect()
 }
 
 /// The error does not say which topic it is about.

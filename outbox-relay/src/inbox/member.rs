@@ -106,6 +106,11 @@ impl Member {
         self.applied.send_modify(|applied| applied.clone_from(offsets));
     }
 
+    /// What it reported last, which Kafka may not have yet.
+    pub fn reported(&self) -> Offsets {
+        self.applied.borrow().clone()
+    }
+
     /// The others get its partitions at once.
     pub async fn leave(self) {
         drop((self.confirmations, self.applied));

@@ -5,9 +5,12 @@
 
 mod batch;
 mod dead_letters;
-mod fetcher;
+pub(crate) mod fetcher;
 mod member;
 mod ranges;
+#[cfg(feature = "cli")]
+pub(crate) mod retry;
+pub(crate) mod start;
 mod term;
 
 use std::{sync::Arc, time::Duration};
@@ -18,8 +21,6 @@ use outbox_core::internal::{
     inbox::{Decoder, InboxObserver},
 };
 use outbox_sql::inbox::InboxStore;
-#[cfg(feature = "cli")]
-pub(crate) use ranges::survey;
 use term::{TermEnd, Trouble};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -77,12 +78,12 @@ impl Duty for InboxWorker {
             sleep(DRAIN_TIMEOUT).await;
         };
         // A transaction that is cut off rolls back, with its offsets.
-        tokio::select! {
-            () = self.consume(&member, &replica) => {}
-            () = out_of_time => {}
-        }
+        let outcome = tokio::select! {
+            outcome = self.consume(&member, &replica) => outcome,
+            () = out_of_time => Ok(()),
+        };
         member.leave().await;
-        Ok(())
+        outcome.map_err(|fault| fault.context(format_args!("inbox {}", self.observer.name())))
     }
 
     async fn watch_schemas(self: Arc<Self>) {
@@ -109,7 +110,7 @@ impl InboxWorker {
     }
 
     /// Whenever it is unsure, it drops what it has fetched and asks the database again.
-    async fn consume(&self, member: &Member, replica: &Replica) {
+    async fn consume(&self, member: &Member, replica: &Replica) -> Result<(), Fault> {
         let mut trouble = Trouble::default();
         loop {
             let pause = async {
@@ -119,11 +120,14 @@ impl InboxWorker {
             };
             tokio::select! {
                 biased;
-                () = replica.stopping() => return,
+                () = replica.stopping() => return Ok(()),
                 () = pause => {}
             }
             match self.term(member, replica, &mut trouble).await {
-                Ok(TermEnd::Empty) => return,
+                Ok(TermEnd::Empty) => return Ok(()),
+                Ok(TermEnd::Stopped(fault)) => {
+                    return Err(Fault::new(Scope::Row, fault.cause(), fault.remedy()));
+                }
                 Ok(TermEnd::Interrupted) => {}
                 Err(fault) => {
                     self.observer.failed(&fault);

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use outbox_core::internal::inbox::Partition;
-use outbox_sql::inbox::Stored;
 use rdkafka::{
     Offset, TopicPartitionList,
     consumer::{BaseConsumer, Consumer, ConsumerContext},
@@ -12,7 +11,7 @@ use rdkafka::{
 
 use super::term::Offsets;
 use crate::{
-    Fault, Scope,
+    Fault,
     kafka::{context::Context, errors},
 };
 
@@ -25,31 +24,9 @@ pub(crate) struct Range {
     pub end: i64,
 }
 
-pub(super) type Ranges = BTreeMap<Partition, Range>;
+pub(crate) type Ranges = BTreeMap<Partition, Range>;
 
 impl Range {
-    /// Why a partition can't go on from this offset, if it can't.
-    pub fn fault(&self, inbox: &str, partition: &Partition, stored: &Stored) -> Option<Fault> {
-        let (Self { first, end }, offset) = (*self, stored.next_offset);
-        let (problem, advice) = if offset < first {
-            let problem = format!("Kafka has deleted all before {first} unapplied");
-            (problem, "have the missing events sent again, then run")
-        } else if offset > end {
-            let problem = format!("the partition ends at {end}, as when its topic is made anew");
-            (problem, "to apply all that it now has, run")
-        } else if stored.is_stopped {
-            let problem = "the partition once ended before that, as when its topic is made anew";
-            (problem.into(), "to apply all that it now has, run")
-        } else {
-            return None;
-        };
-        Some(Fault::new(
-            Scope::Topic,
-            format!("{partition} is stopped: its stored offset is {offset}, but {problem}"),
-            format!("{advice} `outbox-relay reset-offsets --inbox {inbox} --to earliest`"),
-        ))
-    }
-
     pub fn lag(&self, offset: i64) -> u64 {
         u64::try_from(self.end - offset.max(self.first)).unwrap_or(0)
     }
@@ -100,22 +77,6 @@ pub(super) fn partitions_of<C: ConsumerContext>(
     }
     let numbers = found.into_iter().flat_map(|found| found.partitions()).map(|it| it.id());
     Ok(numbers.map(|number| Partition { topic: std::sync::Arc::clone(&name), number }).collect())
-}
-
-/// Every partition of a subscription, seen from outside the group.
-#[cfg(feature = "cli")]
-pub(crate) fn survey(subscription: &super::Subscription) -> Result<Ranges, Fault> {
-    let client = super::fetcher::client(subscription)?;
-    let mut partitions = Vec::new();
-    for topic in &subscription.topics {
-        let ask = || partitions_of(&client, client.context(), topic);
-        // A client hears why it can't connect only while it is polled.
-        partitions.extend(ask().or_else(|_| {
-            while client.poll(Duration::from_millis(10)).is_some() {}
-            ask()
-        })?);
-    }
-    ask(&client, client.context(), &partitions)
 }
 
 pub(super) fn list<'p>(

@@ -3,14 +3,14 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use outbox_core::internal::{Replica, Setback, Until, inbox::Partition};
-use outbox_sql::inbox::Statement;
+use outbox_sql::inbox::{Statement, Stored};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
     InboxWorker,
-    fetcher::Fetcher,
+    fetcher::{Fetcher, TopicIds},
     member::{Assignment, Member},
-    ranges,
+    ranges, start,
 };
 use crate::{Fault, Scope, State};
 
@@ -20,11 +20,13 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(3);
 const DELETES_IN_A_ROW: usize = 16;
 
 /// The next offset of each partition.
-pub(super) type Offsets = BTreeMap<Partition, i64>;
+pub(crate) type Offsets = BTreeMap<Partition, i64>;
 
 pub(super) enum TermEnd {
     /// It was asked to run until there is nothing left, and there is not.
     Empty,
+    /// The same, but for partitions that wait for an operator.
+    Stopped(Fault),
     Interrupted,
 }
 
@@ -47,7 +49,17 @@ pub(super) struct Term<'a> {
     pub batch_records: usize,
     pub trouble: &'a mut Trouble,
     assignment: watch::Receiver<Assignment>,
-    has_stopped_partitions: bool,
+    topic_ids: TopicIds,
+    stopped: BTreeMap<Partition, Fault>,
+}
+
+/// What a term starts with.
+struct Claimed {
+    statement: Statement,
+    offsets: Offsets,
+    fetcher: Fetcher,
+    topic_ids: TopicIds,
+    stopped: BTreeMap<Partition, Fault>,
 }
 
 impl InboxWorker {
@@ -72,7 +84,7 @@ impl InboxWorker {
                 None => std::future::pending().await,
             }
         };
-        let (statement, offsets, fetcher) = tokio::select! {
+        let Claimed { statement, offsets, fetcher, topic_ids, stopped } = tokio::select! {
             biased;
             () = interruption(replica, assignment.clone()) => return Ok(TermEnd::Interrupted),
             claimed = claim => claimed?,
@@ -82,7 +94,8 @@ impl InboxWorker {
             member,
             replica,
             statement,
-            has_stopped_partitions: fetcher.partitions() < offsets.len(),
+            topic_ids,
+            stopped,
             offsets,
             // So that a record which fails each time soon goes alone, and is named.
             batch_records: if trouble.setback.is_some() { 1 } else { self.batch_records },
@@ -97,13 +110,22 @@ impl InboxWorker {
         partitions: &[Partition],
         member: &Member,
         replica: &Replica,
-    ) -> Result<(Statement, Offsets, Fetcher), Fault> {
+    ) -> Result<Claimed, Fault> {
         let statement = self.store.open().await?;
-        let mut fetcher = Fetcher::new(&self.subscription)?;
-        let ranges = fetcher.ranges(partitions).await?;
-        for (partition, range) in &ranges {
-            self.store.claim(partition, &replica.name, range.first).await?;
+        let fetcher = Fetcher::new(&self.subscription)?;
+        let (ranges, topic_ids) =
+            (fetcher.ranges(partitions).await?, fetcher.topic_ids(partitions.iter()).await?);
+        let mut read_before =
+            start::copies(&fetcher, &ranges, &self.store.offsets().await?).await?;
+        for (partition, offset) in member.reported() {
+            read_before.entry(partition).and_modify(|it| *it = offset.max(*it)).or_insert(offset);
         }
+        for (partition, first) in
+            start::first_rows(&self.store, (&ranges, &topic_ids), &read_before).await?
+        {
+            self.store.claim(&partition, &Stored { holder: replica.name.clone(), ..first }).await?;
+        }
+        self.store.look_for_dead_letters().await?;
         let mut stored = self.store.offsets().await?;
         stored.retain(|partition, _| ranges.contains_key(partition));
         let offsets =
@@ -112,19 +134,26 @@ impl InboxWorker {
         member.confirm(offsets.clone()).await?;
         // Asked again, since the former owner may have gone on until the claim.
         let ranges = fetcher.ranges(partitions).await?;
-        let (mut readable, mut stopped) = (Offsets::new(), Vec::new());
+        let (mut readable, mut stopped) = (Offsets::new(), BTreeMap::new());
         for (partition, stored) in stored {
-            match ranges[&partition].fault(self.observer.name(), &partition, &stored) {
-                Some(fault) => {
-                    self.store.stop(&partition, &replica.name).await?;
-                    stopped.push((partition, fault));
-                }
+            let range = ranges[&partition];
+            let reviewed = start::review(stored.clone(), range, topic_ids.get(&partition.topic));
+            if reviewed != stored {
+                self.store
+                    .settle(
+                        &partition,
+                        &Stored { holder: replica.name.clone(), ..reviewed.clone() },
+                    )
+                    .await?;
+            }
+            match start::fault(self.observer.name(), &partition, &reviewed, range) {
+                Some(fault) => drop(stopped.insert(partition, fault)),
                 None => drop(readable.insert(partition, stored.next_offset)),
             }
         }
         fetcher.start(readable).await?;
-        self.observer.claimed(stopped);
-        Ok((statement, offsets, fetcher))
+        self.observer.claimed(stopped.clone().into_iter().collect());
+        Ok(Claimed { statement, offsets, fetcher, topic_ids, stopped })
     }
 }
 
@@ -139,11 +168,14 @@ impl Term<'_> {
                 }
                 fetched = fetcher.fetch() => fetched?,
             };
-            if !self.apply(&fetched).await? {
-                return Ok(TermEnd::Interrupted);
-            }
             let (is_idle, is_due) =
                 (fetched.messages.is_empty(), checked_at.elapsed() > CHECK_INTERVAL);
+            // After the fetch, which would go on in a topic that was made anew and is long enough.
+            let is_new_topic = (is_due || !is_idle)
+                && fetcher.topic_ids(self.offsets.keys()).await? != self.topic_ids;
+            if is_new_topic || !self.apply(&fetched).await? {
+                return Ok(TermEnd::Interrupted);
+            }
             if is_due {
                 self.check_offsets().await?;
                 checked_at = Instant::now();
@@ -156,7 +188,11 @@ impl Term<'_> {
                 has_old_ids = self.forget_old_ids().await?;
             }
             if is_idle && self.replica.until == Until::Empty && self.is_empty(fetcher).await? {
-                return Ok(TermEnd::Empty);
+                return Ok(self
+                    .stopped
+                    .into_values()
+                    .next()
+                    .map_or(TermEnd::Empty, TermEnd::Stopped));
             }
         }
     }
@@ -194,8 +230,9 @@ impl Term<'_> {
     }
 
     async fn is_empty(&self, fetcher: &Fetcher) -> Result<bool, Fault> {
-        let ranges = fetcher.ranges(&Vec::from_iter(self.offsets.keys().cloned())).await?;
-        Ok(!self.has_stopped_partitions && ranges::lag(&ranges, &self.offsets) == Some(0))
+        let readable = self.offsets.keys().filter(|it| !self.stopped.contains_key(it));
+        let ranges = fetcher.ranges(&Vec::from_iter(readable.cloned())).await?;
+        Ok(ranges::lag(&ranges, &self.offsets) == Some(0))
     }
 }
 

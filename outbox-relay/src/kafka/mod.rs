@@ -5,6 +5,7 @@ pub(crate) mod admin;
 mod checkpoint;
 pub(crate) mod consuming;
 pub(crate) mod context;
+pub(crate) mod description;
 pub(crate) mod detached;
 pub(crate) mod errors;
 #[cfg(feature = "cli")]

@@ -296,9 +296,8 @@ fn message(record: &Record, number: usize, partition: i32) -> BaseRecord<'_, [u8
     let headers = record
         .headers()
         .fold(headers, |headers, (key, value)| headers.insert(Header { key, value: Some(value) }));
-    let message = BaseRecord::with_opaque_to(record.topic(), number)
-        .partition(partition)
-        .payload(record.value())
-        .headers(headers);
-    BaseRecord { key: record.key(), ..message }
+    let message =
+        BaseRecord::with_opaque_to(record.topic(), number).partition(partition).headers(headers);
+    let payload = (!record.is_tombstone()).then(|| record.value());
+    BaseRecord { key: record.key(), payload, ..message }
 }

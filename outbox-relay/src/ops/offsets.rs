@@ -3,14 +3,13 @@
 use outbox_core::internal::inbox::Partition;
 use outbox_sql::inbox::InboxStore;
 use serde::Serialize;
-use tokio::task::block_in_place;
 
 use crate::{
     Database, Fault, Inbox, Kafka, Scope,
-    inbox::{Subscription, survey},
+    inbox::{Subscription, fetcher::Fetcher, start},
 };
 
-/// Looks at one inbox from outside its group. It needs a runtime with several threads.
+/// Looks at one inbox from outside its group.
 pub struct InboxOffsets {
     name: String,
     store: InboxStore,
@@ -32,6 +31,11 @@ pub struct Progress {
     pub lag_records: u64,
     /// Why it is stopped.
     pub fault: Option<Fault>,
+    /// The offset that it has, or that a claim would give it.
+    #[serde(skip)]
+    pub stored_offset: i64,
+    #[serde(skip)]
+    topic_id: Option<String>,
 }
 
 impl InboxOffsets {
@@ -47,10 +51,15 @@ impl InboxOffsets {
         progress(&self.name, &self.store, &self.subscription).await
     }
 
+    /// How many dead letters are open.
+    pub async fn open_dead_letters(&self) -> Result<u64, Fault> {
+        self.store.count_dead_letters(&Default::default()).await
+    }
+
     /// Has a partition go on from an offset that Kafka has.
     pub async fn reset(&self, of: &Progress, offset: i64) -> Result<(), Fault> {
         let partition = Partition { topic: of.topic.as_str().into(), number: of.partition };
-        self.store.reset(&partition, offset).await
+        self.store.reset(&partition, offset, of.topic_id.as_deref()).await
     }
 }
 
@@ -73,19 +82,29 @@ pub(super) async fn progress(
 ) -> Result<Vec<Progress>, Fault> {
     // In this order no offset can be past the end that it is compared with.
     let stored = store.offsets().await?;
-    let ranges = block_in_place(|| survey(subscription))?.into_iter().map(|(partition, range)| {
-        let stored = stored.get(&partition);
-        let next_offset = stored.map(|stored| stored.next_offset);
-        Progress {
-            topic: partition.topic.to_string(),
-            partition: partition.number,
-            holder: stored.map(|stored| stored.holder.clone()).filter(|it| !it.is_empty()),
-            next_offset,
-            first_offset: range.first,
-            end_offset: range.end,
-            lag_records: range.lag(next_offset.unwrap_or(0)),
-            fault: stored.and_then(|stored| range.fault(name, &partition, stored)),
-        }
-    });
-    Ok(ranges.collect())
+    let fetcher = Fetcher::new(subscription)?;
+    let ranges = fetcher.ranges(&fetcher.partitions().await?).await?;
+    let ids = fetcher.topic_ids(ranges.keys()).await?;
+    // A user who may not see the group can still see the rest.
+    let copies = start::copies(&fetcher, &ranges, &stored).await.unwrap_or_default();
+    let rows = start::first_rows(store, (&ranges, &ids), &copies).await?.into_iter().map(
+        |(partition, first)| {
+            let (range, stored, topic_id) =
+                (ranges[&partition], stored.get(&partition), ids.get(&partition.topic));
+            let row = start::review(stored.cloned().unwrap_or(first), range, topic_id);
+            Progress {
+                topic: partition.topic.to_string(),
+                partition: partition.number,
+                holder: Some(row.holder.clone()).filter(|it| !it.is_empty()),
+                next_offset: stored.map(|stored| stored.next_offset),
+                first_offset: range.first,
+                end_offset: range.end,
+                lag_records: range.lag(row.next_offset),
+                fault: start::fault(name, &partition, &row, range),
+                stored_offset: row.next_offset,
+                topic_id: topic_id.cloned(),
+            }
+        },
+    );
+    Ok(rows.collect())
 }

@@ -30,6 +30,20 @@ pub struct Selection {
 impl Selection {
     /// The most ids in a selection, and the most dead letters in a page.
     pub const MAX_IDS: usize = IDS_PER_STATEMENT;
+
+    /// Adds the conditions on ids, reason and event type.
+    pub(crate) fn narrow(&self, mut sql: Sql, id: &str) -> Sql {
+        if !self.ids.is_empty() {
+            sql = sql.push(format_args!(" AND {id} IN ")).list(self.ids.iter().copied());
+        }
+        if let Some(reason) = self.reason {
+            sql = sql.push(" AND REASON = ?").bind(reason.as_str());
+        }
+        if let Some(event_type) = &self.event_type {
+            sql = sql.push(" AND EVENT_TYPE = ?").bind(event_type.trim());
+        }
+        sql
+    }
 }
 
 /// A dead letter as the database has it.
@@ -167,24 +181,11 @@ impl Admin {
 
     fn selected(&self, selection: &Selection) -> Sql {
         let layout = &self.table.layout;
-        let mut sql =
-            Sql::new(format!(" FROM {} WHERE OUTBOX = ?", layout.side(Side::DeadLetters)))
-                .bind(&*layout.key())
-                .push(if selection.in_any_state {
-                    ""
-                } else {
-                    " AND RESOLVED = 0 AND STATE = 'open'"
-                });
-        if !selection.ids.is_empty() {
-            sql = sql.push(" AND OUTBOX_ID IN ").list(selection.ids.iter().copied());
-        }
-        if let Some(reason) = selection.reason {
-            sql = sql.push(" AND REASON = ?").bind(reason.as_str());
-        }
-        if let Some(event_type) = &selection.event_type {
-            sql = sql.push(" AND EVENT_TYPE = ?").bind(event_type.trim());
-        }
-        sql
+        let sql = Sql::new(format!(" FROM {} WHERE OUTBOX = ?", layout.side(Side::DeadLetters)))
+            .bind(&*layout.key());
+        let is_open =
+            if selection.in_any_state { "" } else { " AND RESOLVED = 0 AND STATE = 'open'" };
+        selection.narrow(sql.push(is_open), "OUTBOX_ID")
     }
 }
 

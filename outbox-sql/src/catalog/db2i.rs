@@ -59,6 +59,17 @@ impl CatalogSyntax for Db2i {
         Some(select.bind(procedure.library.as_deref()).bind(&*procedure.name))
     }
 
+    fn list_unique_keys(&self, table: &TableName) -> Option<Sql> {
+        let select = Sql::new(
+            "SELECT K.CONSTRAINT_NAME, K.COLUMN_NAME FROM QSYS2.SYSKEYCST K \
+             WHERE K.TABLE_SCHEMA = ? AND K.TABLE_NAME = ? UNION ALL \
+             SELECT K.INDEX_NAME, K.COLUMN_NAME FROM QSYS2.SYSINDEXES I JOIN QSYS2.SYSKEYS K \
+             ON K.INDEX_SCHEMA = I.INDEX_SCHEMA AND K.INDEX_NAME = I.INDEX_NAME \
+             WHERE I.IS_UNIQUE IN ('U', 'V') AND I.TABLE_SCHEMA = ? AND I.TABLE_NAME = ? WITH UR",
+        );
+        Some((0..2).fold(select, |sql, _| sql.bind(table.library.as_deref()).bind(&*table.name)))
+    }
+
     fn list_committing(&self, procedure: &TableName) -> Option<Sql> {
         let select = Sql::new(
             "SELECT SPECIFIC_NAME FROM QSYS2.SYSROUTINES \

@@ -5,6 +5,8 @@ mod postgres;
 mod procedure;
 mod sqlite;
 
+use std::collections::BTreeMap;
+
 use outbox_core::{Fault, Scope};
 pub(crate) use procedure::Procedure;
 
@@ -12,7 +14,7 @@ use crate::{
     Dialect,
     connection::Connection,
     driver::{Fetch, Sql, Value},
-    layout::TableName,
+    layout::{TableName, unless_closed},
 };
 
 pub(crate) const MAX_NAME_BYTES: usize = 1_024;
@@ -23,7 +25,7 @@ pub(crate) struct Table {
     pub columns: Vec<TableColumn>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct TableColumn {
     pub name: String,
     /// The system name, on Db2 for i.
@@ -38,9 +40,12 @@ pub(crate) struct TableColumn {
 }
 
 /// A type in the catalog's own terms.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Declared {
+    /// In upper case.
     pub name: String,
+    /// As the catalog gave it.
+    pub spelling: String,
     /// The length of a string, or the precision of a decimal.
     pub length: Option<u64>,
     /// The digits after the point, of a decimal or a timestamp.
@@ -82,6 +87,12 @@ trait CatalogSyntax: Sync {
         None
     }
 
+    /// For each column of each unique key: the key's name, and the column's, or null for a column
+    /// that only the database can fill.
+    fn list_unique_keys(&self, _table: &TableName) -> Option<Sql> {
+        None
+    }
+
     /// The specific names of the procedures that commit by themselves.
     fn list_committing(&self, _procedure: &TableName) -> Option<Sql> {
         None
@@ -106,9 +117,10 @@ fn syntax(dialect: Dialect) -> Result<&'static dyn CatalogSyntax, Fault> {
 
 impl Declared {
     fn of([name, length, scale, ccsid]: [Value; 4], syntax: &dyn CatalogSyntax) -> Self {
-        let name = name.into_text().unwrap_or_default().trim().to_ascii_uppercase();
+        let spelling = name.into_text().unwrap_or_default().trim().to_owned();
         Self {
-            name: syntax.usual_name(&name).into(),
+            name: syntax.usual_name(&spelling.to_ascii_uppercase()).into(),
+            spelling,
             length: length.integer().map(i64::unsigned_abs),
             scale: scale.integer(),
             ccsid: ccsid.integer(),
@@ -157,6 +169,21 @@ impl Table {
             });
         }
         Ok(found)
+    }
+
+    /// Each unique key's name, with those of its columns that a statement can fill.
+    pub async fn unique_keys(
+        name: &TableName,
+        dialect: Dialect,
+        connection: &Connection,
+    ) -> Result<BTreeMap<String, Vec<String>>, Fault> {
+        let mut keys = BTreeMap::<_, Vec<_>>::new();
+        let Some(select) = syntax(dialect)?.list_unique_keys(name) else { return Ok(keys) };
+        let rows = unless_closed(connection.query(select, [Fetch::Text(MAX_NAME_BYTES); 2]).await)?;
+        for [key, column] in rows.unwrap_or_default() {
+            keys.entry(key.into_text().unwrap_or_default()).or_default().extend(column.into_text());
+        }
+        Ok(keys)
     }
 
     /// The column with exactly this name, or else the only one that differs in letter case,

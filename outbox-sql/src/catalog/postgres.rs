@@ -3,21 +3,45 @@ use crate::{driver::Sql, layout::TableName};
 
 pub(super) struct Postgres;
 
+/// The type that is left of `a.atttypid` once every domain is taken off, as `t`. The information
+/// schema takes off only one, and misreads a negative scale.
+const BASE_TYPE: &str = "LATERAL (WITH RECURSIVE d(id, modifier, required, filled) AS (\
+    SELECT a.atttypid, a.atttypmod, false, false UNION ALL SELECT typbasetype, \
+    GREATEST(modifier, typtypmod), required OR typnotnull, filled OR typdefaultbin IS NOT NULL \
+    FROM d JOIN pg_type ON oid = id WHERE typtype = 'd') \
+    SELECT d.*, typname, typcategory FROM d JOIN pg_type ON oid = id WHERE typtype <> 'd') t";
+/// Its name, length, scale and CCSID. A type that has no kind of its own is spelled out as SQL.
+const DECLARED: &str = "CASE WHEN typcategory = 'A' OR typname IN ('bpchar', 'varchar', 'text', \
+    'citext', 'uuid', 'int2', 'int4', 'int8', 'numeric', 'float4', 'float8', 'bool', 'date', \
+    'timestamp', 'time', 'timestamptz', 'bytea') THEN typname::text ELSE format_type(id, modifier) END, \
+    COALESCE(information_schema._pg_char_max_length(id, modifier), \
+    information_schema._pg_numeric_precision(id, modifier))::int, \
+    CASE WHEN typname = 'numeric' AND modifier >= 0 THEN (((modifier - 4) & 2047) # 1024) - 1024 \
+    ELSE COALESCE(information_schema._pg_numeric_scale(id, modifier), \
+    information_schema._pg_datetime_precision(id, modifier)) END::int, NULL::int";
+
 impl CatalogSyntax for Postgres {
-    /// The information schema gives a domain's own base type.
     fn list_columns(&self, table: &TableName) -> Sql {
-        Sql::new(
-            "SELECT nspname::text, relname::text, column_name::text, udt_name::text, \
-             COALESCE(character_maximum_length, numeric_precision)::int, \
-             COALESCE(numeric_scale, datetime_precision)::int, \
-             NULL::int, (is_nullable = 'YES')::int, (column_default IS NOT NULL \
-             OR is_identity = 'YES' OR is_generated = 'ALWAYS')::int, NULL::text \
-             FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace \
-             JOIN information_schema.columns ON table_schema = nspname AND table_name = relname \
-             WHERE pg_class.oid = to_regclass(?) AND relkind IN ('r', 'p') \
-             ORDER BY ordinal_position",
-        )
+        Sql::new(format!(
+            "SELECT nspname::text, relname::text, attname::text, {DECLARED}, \
+             (NOT (attnotnull OR required))::int, (atthasdef OR filled OR attidentity <> '')::int, \
+             NULL::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace \
+             JOIN pg_attribute a ON attrelid = pg_class.oid AND attnum > 0 AND NOT attisdropped, \
+             {BASE_TYPE} WHERE pg_class.oid = to_regclass(?) AND relkind IN ('r', 'p') ORDER BY attnum"
+        ))
         .bind(&*table.to_string())
+    }
+
+    /// Also those of other tables' identities, which a procedure or a trigger may insert into.
+    fn list_unique_keys(&self, table: &TableName) -> Option<Sql> {
+        let select = Sql::new(
+            "SELECT relname::text, CASE WHEN attidentity <> 'a' OR attidentity IS NULL \
+             THEN COALESCE(attname::text, '*') END FROM pg_index JOIN pg_class ON oid = indexrelid \
+             CROSS JOIN unnest(indkey) AS k(number) \
+             LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number \
+             WHERE indisunique AND (indrelid = to_regclass(?) OR attidentity = 'a' AND indnatts = 1)",
+        );
+        Some(select.bind(&*table.to_string()))
     }
 
     fn classify(&self, declared: &Declared) -> (Kind, Option<u64>) {
@@ -42,16 +66,19 @@ impl CatalogSyntax for Postgres {
         }
     }
 
-    /// PostgreSQL keeps no length or scale for a parameter.
+    /// PostgreSQL keeps no length or scale for a parameter, unless its type is a domain.
     fn list_parameters(&self, procedure: &TableName) -> Option<Sql> {
-        let select = Sql::new(
-            "SELECT specific_name::text, parameter_mode::text, parameter_name::text, \
-             p.udt_name::text, NULL::int, NULL::int, NULL::int FROM information_schema.routines \
-             LEFT JOIN information_schema.parameters p USING (specific_schema, specific_name) \
-             WHERE routine_type = 'PROCEDURE' AND routine_name::text = ? \
-             AND routine_schema::text = COALESCE(CAST(? AS TEXT), current_schema()::text) \
-             ORDER BY specific_name, ordinal_position",
-        );
+        let select = Sql::new(format!(
+            "SELECT p.oid::text, CASE WHEN a.place IS NULL THEN NULL \
+             WHEN COALESCE(proargmodes[a.place], 'i') IN ('i', 'v') THEN 'IN' ELSE 'OUT' END, \
+             NULLIF(proargnames[a.place], ''), {DECLARED} \
+             FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace \
+             LEFT JOIN LATERAL (SELECT id AS atttypid, -1 AS atttypmod, place FROM \
+             unnest(COALESCE(proallargtypes, proargtypes::oid[])) WITH ORDINALITY u(id, place)) a ON true \
+             LEFT JOIN {BASE_TYPE} ON true \
+             WHERE prokind = 'p' AND proname::text = ? AND has_function_privilege(p.oid, 'EXECUTE') \
+             AND nspname::text = COALESCE(CAST(? AS TEXT), current_schema()::text) ORDER BY p.oid, a.place"
+        ));
         Some(select.bind(&*procedure.name).bind(procedure.library.as_deref()))
     }
 }

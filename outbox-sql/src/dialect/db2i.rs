@@ -78,6 +78,7 @@ impl Syntax for Db2i {
             25_404 => ErrorClass::UntrustedCertificate,
             8403 | 20_000..=20_999 | 25_000..=25_999 => ErrorClass::TlsFailed,
             -551 | -552 => ErrorClass::Denied,
+            -359 => ErrorClass::IdsUsedUp,
             -803 => ErrorClass::DuplicateKey,
             -330 | -331 => ErrorClass::Unconvertible,
             -180 | -181 | -183 | -302 | -404 | -406 | -413 | -420 | -433 | -470 | -802 => {

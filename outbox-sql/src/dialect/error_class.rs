@@ -30,6 +30,8 @@ pub(crate) enum ErrorClass {
     NotJournaled,
     LockTimeout,
     DuplicateKey,
+    /// An identity or a sequence has no value left.
+    IdsUsedUp,
     /// A value that is too long, out of range or malformed.
     UnfitValue,
     /// A constraint, a trigger or a procedure refused the change.
@@ -51,6 +53,7 @@ impl ErrorClass {
             "42501" => Self::Denied,
             "40001" | "57033" => Self::LockTimeout,
             "23000" | "23505" => Self::DuplicateKey,
+            "2200H" => Self::IdsUsedUp,
             state if state.starts_with("22") => Self::UnfitValue,
             // 75 is the class that IBM leaves to applications.
             state if ["23", "44", "75"].iter().any(|it| state.starts_with(it)) => Self::RuleBroken,
@@ -75,6 +78,7 @@ impl ErrorClass {
             | Self::Unconvertible
             | Self::NoConversion
             | Self::Denied
+            | Self::IdsUsedUp
             | Self::NotJournaled => Scope::Setup,
             Self::LockTimeout
             | Self::DuplicateKey
@@ -108,6 +112,9 @@ impl ErrorClass {
     /// The remedy where a dialect knows none better.
     pub fn remedy(self) -> &'static str {
         match self {
+            Self::IdsUsedUp => {
+                "give the identity or sequence a wider type or a higher limit, or restart it at a free value"
+            }
             Self::NoDriver => "install the ODBC driver; `odbcinst -q -d` lists the installed names",
             Self::SignOnRefused
             | Self::PasswordExpired

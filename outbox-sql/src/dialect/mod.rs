@@ -109,6 +109,11 @@ pub(crate) trait Syntax: Sync {
         Vec::new()
     }
 
+    /// Undoes [`Syntax::session_setup`]'s tuning for the rest of a transaction, for the user's own SQL.
+    fn usual_planning(&self) -> Option<Sql> {
+        None
+    }
+
     /// Tells the database who is connecting. A failure of it is passed over.
     fn introduction(&self, _host: &str) -> Option<Sql> {
         None

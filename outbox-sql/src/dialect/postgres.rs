@@ -11,6 +11,8 @@ use crate::{
 
 /// What the type `NAME` holds.
 const MAX_NAME_BYTES: usize = 63;
+/// These are turned off. The relay's tables swing in size too fast for statistics, so it holds to indexes.
+const PLANNER_SETTINGS: [&str; 4] = ["enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"];
 
 pub(super) struct Postgres;
 
@@ -67,13 +69,15 @@ impl Syntax for Postgres {
             "lock_timeout = '4s'",
             // A replica that froze or vanished in a transaction would keep its locks for hours.
             "idle_in_transaction_session_timeout = '10s'",
-            // The number of pending rows swings too fast for statistics, so hold to indexes.
-            "enable_seqscan = off",
-            "enable_bitmapscan = off",
-            "enable_sort = off",
-            "jit = off",
         ];
-        settings.map(|setting| format!("SET {setting}")).into()
+        let tuning = PLANNER_SETTINGS.map(|setting| format!("SET {setting} = off"));
+        settings.map(|setting| format!("SET {setting}")).into_iter().chain(tuning).collect()
+    }
+
+    /// A null gives the value that the session would have had.
+    fn usual_planning(&self) -> Option<Sql> {
+        let resets = PLANNER_SETTINGS.map(|setting| format!("set_config('{setting}', NULL, true)"));
+        Some(Sql::new(format!("SELECT {}", resets.join(", "))))
     }
 
     fn introduction(&self, _host: &str) -> Option<Sql> {

@@ -1,19 +1,17 @@
-//! One transaction: the records' changes, and then the offsets.
+//! One transaction: the records' changes, what is noted of them, and then the offsets.
 
-use outbox_core::{Fault, Reason, Rejection, internal::inbox::Partition};
+use std::time::{Duration, Instant};
 
-use super::{InboxStore, Statement};
-use crate::{
-    connection::{Connection, Error},
-    dialect::ErrorClass,
-    driver::Value,
+use outbox_core::{
+    Fault, Rejection,
+    internal::inbox::{Message, Partition, Tally},
 };
 
-/// A record whose values fit their columns.
-pub struct Row {
-    pub(super) values: Vec<Value>,
-    pub(super) event_id: Option<String>,
-}
+use super::{InboxStore, NewDeadLetter, Row, Statement, blame::Failure, statement::Form};
+use crate::{connection::Connection, dialect::ErrorClass, driver::Fetch};
+
+/// A procedure usually has a transaction for each record, which is too often to read the catalog.
+const PROCEDURE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// How far a transaction takes one partition.
 #[allow(missing_docs)]
@@ -23,54 +21,110 @@ pub struct Advance {
     pub to: i64,
 }
 
+/// What gives a transaction the right to commit.
+#[allow(missing_docs)]
+#[derive(Clone, Copy)]
+pub enum Guard<'a> {
+    /// The replica still holds these partitions, at these offsets.
+    Offsets { holder: &'a str, advances: &'a [Advance] },
+    /// This dead letter is still open and, unless it is forced, has not been overtaken.
+    Retry { id: i64, is_forced: bool },
+}
+
 /// How a transaction ended. Unless it is `Committed`, it changed nothing.
 #[derive(Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
 pub enum Applied {
-    /// With the number of rows that it dropped as repeats.
-    Committed(usize),
+    Committed(Tally),
     /// The database refused one of the rows.
     Refused(Rejection),
-    /// Another replica has claimed one of the partitions, or its offset has moved.
+    /// The guard does not hold.
     Fenced,
+    /// The target has been altered, so the rows must be fitted to a new statement.
+    Altered,
 }
+
+type Records<'a> = &'a [(&'a Message, &'a Row)];
 
 impl InboxStore {
     /// After a fault it is unknown whether the transaction committed.
     pub async fn apply(
         &self,
         statement: &Statement,
-        rows: &[&Row],
-        (holder, advances): (&str, &[Advance]),
+        (records, dead): (Records<'_>, &[NewDeadLetter<'_>]),
+        guard: Guard<'_>,
     ) -> Result<Applied, Fault> {
-        let attempt = || self.try_apply(statement, rows, (holder, advances));
+        let attempt = || self.try_apply(statement, (records, dead), guard);
         let outcome = match attempt().await {
             // Another replica may have inserted the same key or event id just then.
-            Err(error) if error.class == ErrorClass::DuplicateKey && rows.len() == 1 => {
+            Err(Failure::Target(error) | Failure::Own(error))
+                if error.class == ErrorClass::DuplicateKey && records.len() == 1 =>
+            {
                 attempt().await
             }
             outcome => outcome,
         };
-        outcome.or_else(|error| match rejection(&error).filter(|_| !rows.is_empty()) {
-            Some(why) => Ok(Applied::Refused(why)),
-            None => Err(explain(error)),
-        })
+        let failure = match outcome {
+            Ok(applied) => return Ok(applied),
+            Err(failure) => failure,
+        };
+        let why = self.blame(statement, failure).await?;
+        Ok(if self.is_altered(statement).await? { Applied::Altered } else { Applied::Refused(why) })
+    }
+
+    /// Whether the target's types differ from those that the statement was made for.
+    pub async fn is_altered(&self, statement: &Statement) -> Result<bool, Fault> {
+        Ok(self.shape(&self.connection).await? != statement.shape)
     }
 
     async fn try_apply(
         &self,
         statement: &Statement,
-        rows: &[&Row],
-        (holder, advances): (&str, &[Advance]),
-    ) -> Result<Applied, Error> {
+        (records, dead): (Records<'_>, &[NewDeadLetter<'_>]),
+        guard: Guard<'_>,
+    ) -> Result<Applied, Failure> {
         let transaction = self.connection.begin().await?;
         let outcome = async {
-            let repeats = self.write(&transaction, statement, rows).await?;
+            if let Guard::Retry { id, is_forced } = guard
+                && !self.take_for_retry(&transaction, id, is_forced).await?
+            {
+                return Ok(Applied::Fenced);
+            }
+            let fresh = self.keep_first_copies(&transaction, records).await?;
+            self.note_overtaken(&transaction, fresh.iter().map(|(message, _)| *message), guard)
+                .await?;
+            self.record_dead_letters(&transaction, dead).await?;
+            let rows = Vec::from_iter(fresh.iter().map(|(_, row)| *row));
+            self.write(&transaction, statement, &rows).await?;
+            // After the writes, whose locks keep the table as it is until the commit.
+            if !rows.is_empty()
+                && self.is_check_due(statement)
+                && self.shape(&transaction).await.map_err(Failure::own)? != statement.shape
+            {
+                return Ok(Applied::Altered);
+            }
             // Last, so that a procedure which commits by itself can repeat a record but lose none.
-            let is_owner = self.advance(&transaction, holder, advances).await?;
-            Ok(if is_owner { Applied::Committed(repeats) } else { Applied::Fenced })
+            if let Guard::Offsets { holder, advances } = guard
+                && !self.advance(&transaction, holder, advances).await?
+            {
+                return Ok(Applied::Fenced);
+            }
+            Ok(Applied::Committed(Tally {
+                applied: rows.len() as u64,
+                repeats: (records.len() - rows.len()) as u64,
+                without_id: rows
+                    .iter()
+                    .filter(|row| row.event_id.is_none() && !row.is_tombstone)
+                    .count() as u64,
+                filtered: 0,
+            }))
         }
         .await;
         match outcome {
+            // Deferred constraints and triggers run now.
+            Ok(Applied::Committed(_)) if !records.is_empty() => {
+                transaction.commit().await.map_err(Failure::Target)?
+            }
             Ok(Applied::Committed(_)) => transaction.commit().await?,
             // A connection that can't roll back is closed, to the same effect.
             _ => drop(transaction.rollback().await),
@@ -78,63 +132,69 @@ impl InboxStore {
         outcome
     }
 
+    fn is_check_due(&self, statement: &Statement) -> bool {
+        let mut known = self.known();
+        let is_due = !matches!(statement.form, Form::Call)
+            || known.checked_at.is_none_or(|at| at.elapsed() >= PROCEDURE_CHECK_INTERVAL);
+        known.checked_at = known.checked_at.filter(|_| !is_due).or(Some(Instant::now()));
+        is_due
+    }
+
     async fn write(
         &self,
         transaction: &Connection,
         statement: &Statement,
-        rows: &[&Row],
-    ) -> Result<usize, Error> {
-        let fresh = self.keep_first_copies(transaction, rows).await?;
-        let mut rest = &fresh[..];
-        while !rest.is_empty() {
-            let (sql, taken) = statement.for_first(rest);
-            transaction.execute(sql).await.map_err(without_own_text)?;
-            rest = &rest[taken..];
+        mut rows: &[&Row],
+    ) -> Result<(), Failure> {
+        let execute = async |sql| transaction.execute(sql).await.map_err(Failure::Target);
+        if let Some(sql) = self.dialect.syntax().usual_planning().filter(|_| !rows.is_empty()) {
+            transaction.execute(sql).await?;
         }
-        Ok(rows.len() - fresh.len())
+        for row in rows {
+            try_values(transaction, statement, row).await?;
+        }
+        while let Some(row) = rows.first() {
+            let (sql, taken) = match &statement.form {
+                Form::Insert => statement.insert(rows),
+                Form::Call => (statement.call(row), 1),
+                Form::Upsert { keys } if row.is_tombstone => (statement.delete(keys, row), 1),
+                Form::Upsert { keys } => {
+                    if row.values.contains(&None) && execute(statement.update(keys, row)).await? > 0
+                    {
+                        rows = &rows[1..];
+                        continue;
+                    }
+                    if let Some(slot) = statement.lacking(row) {
+                        return Err(Failure::Unfit(
+                            slot.reject("is absent, and a new row needs one"),
+                        ));
+                    }
+                    (statement.upsert(keys, row), 1)
+                }
+            };
+            execute(sql).await?;
+            rows = &rows[taken..];
+        }
+        Ok(())
     }
 }
 
-/// The database's own text is left out, since it can quote a value.
-fn rejection(error: &Error) -> Option<Rejection> {
-    let (reason, what) = match error.class {
-        ErrorClass::UnfitValue => (Reason::UnfitValue, "a value does not fit its column"),
-        ErrorClass::Unconvertible => {
-            (Reason::UnfitValue, "a value has a character that its column's encoding lacks")
-        }
-        ErrorClass::DuplicateKey => (Reason::Rejected, "a unique key is taken"),
-        ErrorClass::RuleBroken => {
-            (Reason::Rejected, "a constraint, a trigger or the procedure refused it")
-        }
-        _ => return None,
-    };
-    Some(Rejection::new(reason, format!("{what} ({})", error.codes)))
-}
-
-/// A procedure or a trigger writes its own messages, which can quote a record.
-fn without_own_text(mut error: Error) -> Error {
-    let is_of_the_system = |class| error.codes.starts_with(&format!("SQLSTATE {class}"));
-    let is_outage =
-        error.codes.is_empty() || ["08", "42", "53", "57", "HY"].into_iter().any(is_of_the_system);
-    if error.class == ErrorClass::StatementFailed
-        || (error.class == ErrorClass::Other && !is_outage)
-    {
-        let cause = format!("the table or the procedure failed ({})", error.codes);
-        let remedy = "the database's log, or that of the relay's job, has the message; \
-            if the record can never be applied, move past it with `outbox-relay reset-offsets`";
-        error.fault = Fault::new(error.fault.scope(), cause, remedy);
+async fn try_values(
+    transaction: &Connection,
+    statement: &Statement,
+    row: &Row,
+) -> Result<(), Failure> {
+    for (slot, value) in statement.slots.iter().zip(&row.values) {
+        let Some(trial) = value.as_ref().and_then(|value| slot.trial(value)) else { continue };
+        let misfit = match transaction.query_value(trial, Fetch::Integer).await {
+            Ok(is_kept) if is_kept.count() == 1 => continue,
+            Ok(_) => "would not be kept as it is by",
+            Err(error) if error.class == ErrorClass::UnfitValue => "is not valid for",
+            Err(error) => return Err(Failure::Target(error)),
+        };
+        return Err(Failure::Unfit(
+            slot.reject(&format!("{misfit} the type {}", slot.column.declared.spelling)),
+        ));
     }
-    error
-}
-
-/// The usual remedies speak of the outbox.
-fn explain(Error { class, fault, .. }: Error) -> Fault {
-    let remedy = match class {
-        ErrorClass::Denied => "grant the relay's user that right; `outbox-relay doctor` lists them",
-        ErrorClass::NoSuchColumn | ErrorClass::WrongType => {
-            "make the inbox's settings and its table or procedure agree"
-        }
-        _ => return fault,
-    };
-    Fault::new(fault.scope(), fault.cause(), remedy)
+    Ok(())
 }

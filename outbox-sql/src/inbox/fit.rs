@@ -5,11 +5,11 @@ use std::ops::RangeInclusive;
 use jiff::tz::TimeZone;
 use outbox_core::{Fault, Reason, Rejection, Scope, internal::inbox::Field};
 
-use super::{decimal::Decimal, moment};
+use super::{TimeFormat, decimal::Decimal, moment};
 use crate::{
     Dialect,
     catalog::{Kind, TableColumn},
-    driver::Value,
+    driver::{Sql, Value},
 };
 
 /// The code pages that hold just the characters of Latin-1.
@@ -23,7 +23,7 @@ const UNTAGGED: i64 = 65_535;
 /// SQLite keeps a decimal as a double, which holds this many digits.
 const SQLITE_DIGITS: usize = 15;
 
-/// What a field that is absent or null becomes.
+/// What a field that is null becomes.
 #[derive(Clone, Copy)]
 pub(super) enum WhenNull {
     Null,
@@ -35,8 +35,11 @@ pub(super) enum WhenNull {
 pub(super) struct Slot {
     pub column: TableColumn,
     pub when_null: WhenNull,
+    /// Whether a record can leave it out. Otherwise a field that is absent counts as null.
+    pub is_optional: bool,
+    pub format: Option<TimeFormat>,
     dialect: Dialect,
-    zone: TimeZone,
+    zone: Option<TimeZone>,
 }
 
 /// What is wrong with a value. It quotes nothing.
@@ -44,11 +47,14 @@ type Misfit = String;
 
 impl Slot {
     pub fn new(
-        column: TableColumn,
+        mut column: TableColumn,
         when_null: WhenNull,
         dialect: Dialect,
-        zone: &TimeZone,
+        zone: Option<&TimeZone>,
     ) -> Result<Self, Fault> {
+        if dialect == Dialect::Sqlite && column.kind == Kind::Other {
+            column.kind = kind_by_name(&column.declared.name);
+        }
         let TableColumn { name, declared, kind, .. } = &column;
         let problem = match kind {
             Kind::Binary | Kind::Unsupported => format!("has the type {}", declared.name),
@@ -57,46 +63,166 @@ impl Slot {
                 "is money or an array".into()
             }
             _ if declared.ccsid == Some(UNTAGGED) => format!("has CCSID {UNTAGGED}"),
-            _ => return Ok(Self { column, when_null, dialect, zone: zone.clone() }),
+            _ => {
+                return Ok(Self {
+                    column,
+                    when_null,
+                    is_optional: false,
+                    format: None,
+                    dialect,
+                    zone: zone.cloned(),
+                });
+            }
         };
         let cause = format!("{name} {problem}, which an inbox can't write");
         let remedy = "give it another type or a CCSID, or convert the value in a procedure";
         Err(Fault::new(Scope::Setup, cause, remedy))
     }
 
-    pub fn fit(&self, field: Field) -> Result<Value, Rejection> {
+    /// Gives `None` for a field that the record leaves out.
+    pub fn fit(&self, field: Field) -> Result<Option<Value>, Rejection> {
         let takes_json = self.column.declared.name.starts_with("JSON");
-        let fitted = match (field, self.when_null) {
-            (Field::Null, WhenNull::Null) => return Ok(Value::Null),
-            (Field::Null, WhenNull::Blank) => Ok(String::new()),
-            (Field::Null, WhenNull::Reject) => Err("is absent or null".into()),
-            (Field::Text(text), _) if takes_json => Ok(serde_json::Value::from(text).to_string()),
-            (Field::Text(text) | Field::Json(text), _) => self.convert(text),
+        let fitted = match (field, self.format) {
+            (Field::Absent, _) if self.is_optional => return Ok(None),
+            (Field::Absent | Field::Null, _) => Ok(None),
+            (Field::Text(text) | Field::Json(text), Some(format)) => {
+                self.convert_time(text.trim(), format)
+            }
+            (Field::Text(text), _) if takes_json => {
+                Ok(Some(serde_json::Value::from(text).to_string()))
+            }
+            (Field::Json(text), _) if self.is_temporal() && Decimal::parse(&text).is_some() => {
+                Err("is a number, and `formats` does not say how to read it".into())
+            }
+            (Field::Text(text) | Field::Json(text), _) => self.convert(text).map(Some),
         };
-        fitted.map(|text| Value::Text(text.into())).map_err(|misfit| {
-            let detail = format!("the value for {} {misfit}", self.column.name);
-            Rejection::new(Reason::UnfitValue, detail)
-        })
+        let value = fitted.and_then(|text| match (text, self.when_null) {
+            (Some(text), _) => Ok(Value::Text(text.into())),
+            (None, WhenNull::Null) => Ok(Value::Null),
+            (None, WhenNull::Blank) => Ok(Value::Text(Vec::new())),
+            (None, WhenNull::Reject) => Err("is absent or null".into()),
+        });
+        value.map(Some).map_err(|misfit| self.reject(&misfit))
     }
 
-    fn convert(&self, text: String) -> Result<String, Misfit> {
-        let declared = &self.column.declared;
+    pub fn reject(&self, misfit: &str) -> Rejection {
+        Rejection::new(Reason::UnfitValue, format!("the value for {} {misfit}", self.column.name))
+    }
+
+    /// For PostgreSQL's further types, whose rules only it knows: a query that gives 1 if the type
+    /// keeps the value as it is.
+    pub fn trial(&self, value: &Value) -> Option<Sql> {
+        let TableColumn { kind, declared, .. } = &self.column;
+        let is_further = self.dialect == Dialect::Postgres && *kind == Kind::Other;
+        if !is_further || declared.name.starts_with("JSON") || *value == Value::Null {
+            return None;
+        }
+        let (text, stored) =
+            ("CAST(? AS TEXT)", format!("CAST(CAST(? AS TEXT) AS {})", declared.spelling));
+        let condition = match &*declared.name {
+            // These change only a value's spelling.
+            "INET" | "CIDR" | "MACADDR" | "MACADDR8" | "XML" => {
+                format!("{stored} IS NOT NULL AND {text} IS NOT NULL")
+            }
+            name if name.starts_with("INTERVAL") => format!("{stored} = CAST({text} AS INTERVAL)"),
+            _ => format!("CAST({stored} AS TEXT) = {text}"),
+        };
+        Some(
+            Sql::new(format!("SELECT CAST({condition} AS INTEGER)"))
+                .bind(value.clone())
+                .bind(value.clone()),
+        )
+    }
+
+    fn is_temporal(&self) -> bool {
+        matches!(self.column.kind, Kind::Date | Kind::Time | Kind::Timestamp)
+    }
+
+    fn convert_time(&self, text: &str, format: TimeFormat) -> Result<Option<String>, Misfit> {
+        let iso = format.to_iso(text)?;
+        let text = if self.is_temporal() {
+            iso
+        } else {
+            Some(format.to_number(iso.as_deref(), self.zone.as_ref())?)
+        };
+        text.map(|text| self.convert(text)).transpose()
+    }
+
+    fn convert(&self, mut text: String) -> Result<String, Misfit> {
+        let (declared, zone) = (&self.column.declared, self.zone.as_ref());
         let places = |usual| declared.scale.map_or(usual, |scale| scale.unsigned_abs() as usize);
+        let is_special =
+            self.dialect == Dialect::Postgres && matches!(&*text, "NaN" | "Infinity" | "-Infinity");
         Ok(match self.column.kind {
+            Kind::Decimal | Kind::Float if is_special => text,
             Kind::Integer => self.integer(&number(&text)?)?,
             Kind::Decimal => self.decimal(&number(&text)?)?,
             Kind::Float => self.float(&number(&text)?)?,
-            Kind::Boolean if matches!(&*text, "true" | "false") => text,
-            Kind::Boolean => return Err("is neither true nor false".into()),
+            Kind::Boolean => self.boolean(&text)?.into(),
             Kind::Date => moment::date(text.trim())?,
             Kind::Time if self.dialect == Dialect::Db2i => moment::time(text.trim(), 0)?,
             Kind::Time => moment::time(text.trim(), places(6))?,
             Kind::Timestamp if declared.name == "TIMESTAMPTZ" => {
-                moment::instant(text.trim(), places(6), &self.zone)?
+                moment::instant(text.trim(), places(6), zone)?
             }
-            Kind::Timestamp => moment::timestamp(text.trim(), places(6), &self.zone)?,
-            _ => self.check_text(&text).map(|()| text)?,
+            Kind::Timestamp => {
+                moment::timestamp(text.trim(), places(6), zone.unwrap_or(&TimeZone::UTC))?
+            }
+            kind => {
+                // The column pads its values itself, so blanks at the end mean nothing.
+                if kind == Kind::Char && self.check_text(&text).is_err() {
+                    text.truncate(text.trim_end_matches(' ').len());
+                }
+                self.check_meaning(&text)?;
+                self.check_text(&text).map(|()| text)?
+            }
         })
+    }
+
+    fn boolean(&self, text: &str) -> Result<&'static str, Misfit> {
+        let spellings =
+            if self.dialect == Dialect::Sqlite { ["0", "1"] } else { ["false", "true"] };
+        match &*text.trim().to_ascii_lowercase() {
+            "false" | "f" | "no" | "n" | "off" | "0" => Ok(spellings[0]),
+            "true" | "t" | "yes" | "y" | "on" | "1" => Ok(spellings[1]),
+            _ => Err("is neither true nor false".into()),
+        }
+    }
+
+    /// For columns that take text, but don't always keep it as text.
+    fn check_meaning(&self, text: &str) -> Result<(), Misfit> {
+        let name = &*self.column.declared.name;
+        let is_hex = |c: char| c.is_ascii_hexdigit();
+        match self.dialect {
+            Dialect::Postgres if name == "UUID" => {
+                let digits = text.replace(['-', '{', '}'], "");
+                if digits.len() == 32 && digits.chars().all(is_hex) {
+                    Ok(())
+                } else {
+                    Err("is no UUID".into())
+                }
+            }
+            Dialect::Postgres if name.starts_with("INTERVAL") && Decimal::parse(text).is_some() => {
+                Err("is a number without a unit".into())
+            }
+            // Under any other name, SQLite stores text that looks like a number as a number.
+            Dialect::Sqlite
+                if !(name.is_empty()
+                    || ["CHAR", "CLOB", "TEXT"].iter().any(|it| name.contains(it))) =>
+            {
+                match Decimal::parse(text) {
+                    Some(number)
+                        if number.to_string() != text || sqlite_keeps(&number).is_err() =>
+                    {
+                        Err(format!(
+                            "would become another number, since SQLite takes {name} for numeric"
+                        ))
+                    }
+                    _ => Ok(()),
+                }
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_text(&self, text: &str) -> Result<(), Misfit> {
@@ -153,7 +279,7 @@ impl Slot {
             }
         }
         match self.dialect {
-            Dialect::Sqlite => at_most(SQLITE_DIGITS, number),
+            Dialect::Sqlite => sqlite_keeps(number),
             _ => Ok(number.to_string()),
         }
     }
@@ -176,6 +302,26 @@ impl Slot {
 
 fn number(text: &str) -> Result<Decimal, Misfit> {
     Decimal::parse(text).ok_or_else(|| "is no number".into())
+}
+
+/// SQLite has no such types, but a column's users go by its type's name.
+fn kind_by_name(name: &str) -> Kind {
+    match name {
+        _ if name.contains("TIMESTAMP") || name.contains("DATETIME") => Kind::Timestamp,
+        _ if name.contains("TIME") => Kind::Time,
+        _ if name.contains("DATE") => Kind::Date,
+        _ if name.contains("BOOL") => Kind::Boolean,
+        _ => Kind::Other,
+    }
+}
+
+fn sqlite_keeps(number: &Decimal) -> Result<String, Misfit> {
+    let digits = number.to_string();
+    match digits.parse::<f64>() {
+        _ if digits.parse::<i64>().is_ok() => Ok(digits),
+        Ok(float) if float.is_normal() => at_most(SQLITE_DIGITS, number),
+        _ => Err("is out of range".into()),
+    }
 }
 
 fn at_most(digits: usize, number: &Decimal) -> Result<String, Misfit> {

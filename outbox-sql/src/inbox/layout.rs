@@ -15,7 +15,13 @@ const PENDING_INDEX: &str = "INBOXPEND";
 pub(super) const OFFSETS: &str = "INBOXOFF";
 pub(super) const SEEN: &str = "INBOXSEEN";
 const SEEN_INDEX: &str = "INBOXAGE";
+pub(super) const DEAD_LETTERS: &str = "INBOXDLQ";
+const KEY_INDEX: &str = "INBOXKEY";
 const VERSIONS: &str = "INBOXVER";
+/// Table, name and length of each column that the first release's tables lack. They can be null,
+/// so that its replicas go on working during an upgrade.
+const ADDED_COLUMNS: [(&str, &str, usize); 3] =
+    [(OFFSETS, "TOPIC_ID", 32), (OFFSETS, "TARGET_ID", 32), (SEEN, "DIGEST", 32)];
 
 impl InboxStore {
     /// The statements, without semicolons, that would create whatever is missing. A business
@@ -27,10 +33,18 @@ impl InboxStore {
         for table in &missing {
             statements.extend(layout::statements(file, "CREATE", table, |_, word| own_names(word)));
         }
+        let ccsid = if self.dialect == Dialect::Db2i { " CCSID 1208" } else { "" };
+        for (table, column, length) in self.missing_columns(&missing).await? {
+            let table = self.table(table);
+            statements
+                .push(format!("ALTER TABLE {table} ADD COLUMN {column} VARCHAR({length}){ccsid}"));
+        }
         if missing.contains(&VERSIONS) || !self.has_version().await? {
             // The version comes last, so without it an earlier run may have stopped anywhere.
             let events = matches!(self.target, Target::Inbox).then_some(EVENTS);
-            for table in events.into_iter().chain([SEEN]).filter(|it| !missing.contains(it)) {
+            for table in
+                events.into_iter().chain([SEEN, DEAD_LETTERS]).filter(|it| !missing.contains(it))
+            {
                 if layout::lacks_any_index(&self.table(table), self.dialect, &self.connection)
                     .await?
                 {
@@ -57,7 +71,12 @@ impl InboxStore {
     pub async fn require_tables(&self) -> Result<(), Fault> {
         let cause = match self.missing_tables().await?.first() {
             Some(table) => format!("the table {} does not exist", self.table(table)),
-            None if self.has_version().await? => return Ok(()),
+            None if self.has_version().await? => match self.missing_columns(&[]).await?.first() {
+                Some((table, column, _)) => {
+                    format!("{} has no column {column} yet", self.table(table))
+                }
+                None => return Ok(()),
+            },
             None => format!("the relay's table {} is empty", self.table(VERSIONS)),
         };
         let remedy = "run `outbox-relay init --apply`, or `init` to see the DDL first";
@@ -69,10 +88,15 @@ impl InboxStore {
             table: self.table(table),
             rights: vec![Right::Select, Right::Insert, last],
         };
-        let target = statement.rights().map(|rights| Needed { table: self.name.clone(), rights });
+        let target = statement
+            .rights(self.deletes)
+            .map(|rights| Needed { table: self.name.clone(), rights });
         let seen = self.repeat_window.map(|_| own(SEEN, Right::Delete));
+        let inserted = Right::InsertInto(super::dead_letters::COLUMNS.into());
+        let rights = vec![Right::Select, inserted, Right::Update("STATE".into())];
+        let dead = Needed { table: self.table(DEAD_LETTERS), rights };
         let offsets = own(OFFSETS, Right::Update("HOLDER".into()));
-        [target, Some(offsets), seen].into_iter().flatten().collect()
+        [target, Some(offsets), seen, Some(dead)].into_iter().flatten().collect()
     }
 
     /// The table that has this name in the DDL files.
@@ -87,9 +111,24 @@ impl InboxStore {
     async fn missing_tables(&self) -> Result<Vec<&'static str>, Fault> {
         let events = matches!(self.target, Target::Inbox).then_some(EVENTS);
         let mut missing = Vec::new();
-        for table in events.into_iter().chain([OFFSETS, SEEN, VERSIONS]) {
+        for table in events.into_iter().chain([OFFSETS, SEEN, DEAD_LETTERS, VERSIONS]) {
             if !Survey::exists(&self.table(table), &self.connection).await? {
                 missing.push(table);
+            }
+        }
+        Ok(missing)
+    }
+
+    async fn missing_columns(
+        &self,
+        missing_tables: &[&str],
+    ) -> Result<Vec<(&'static str, &'static str, usize)>, Fault> {
+        let mut missing = Vec::new();
+        for added @ (table, column, _) in ADDED_COLUMNS {
+            if !missing_tables.contains(&table)
+                && !Survey::has_column(&self.table(table), column, &self.connection).await?
+            {
+                missing.push(added);
             }
         }
         Ok(missing)
@@ -103,9 +142,10 @@ impl InboxStore {
     fn own_name(&self, word: &str) -> Option<TableName> {
         let (is_qualified, name) = layout::without_library(word);
         let (table, index) = match name {
-            EVENTS | OFFSETS | SEEN | VERSIONS => return Some(self.table(name)),
+            EVENTS | OFFSETS | SEEN | DEAD_LETTERS | VERSIONS => return Some(self.table(name)),
             PENDING_INDEX => (EVENTS, layout::index_name(&self.name, [EVENTS, name], "IBXP")),
             SEEN_INDEX => (SEEN, name.to_owned()),
+            KEY_INDEX => (DEAD_LETTERS, name.to_owned()),
             _ => return None,
         };
         let (library, syntax) = (self.table(table).library, self.dialect.syntax());

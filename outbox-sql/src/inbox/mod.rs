@@ -1,22 +1,30 @@
 //! Where an inbox's records go, in one transaction with the offsets that say how far it has come.
 
 mod apply;
+mod blame;
+mod dead_letters;
 mod decimal;
 mod fit;
 mod layout;
 mod moment;
+mod notation;
 mod offsets;
 mod repeats;
 mod statement;
 mod target;
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
 
-pub use apply::{Advance, Applied, Row};
+pub use apply::{Advance, Applied, Guard};
+pub use dead_letters::{DeadRecord, NewDeadLetter};
 use jiff::tz::TimeZone;
-pub use offsets::Stored;
-use outbox_core::{Fault, Scope, internal::inbox::Source};
-pub use statement::Statement;
+pub use notation::TimeFormat;
+pub use offsets::{Stop, Stored};
+use outbox_core::{Fault, Scope};
+pub use statement::{Row, Statement};
 pub use target::Target;
 
 use crate::{
@@ -36,17 +44,33 @@ pub struct InboxStore {
     state_library: Option<String>,
     group: String,
     repeat_window: Option<Duration>,
-    time_zone: TimeZone,
+    formats: Vec<(String, TimeFormat)>,
+    deletes: bool,
+    time_zone: Option<TimeZone>,
+    known: Mutex<Known>,
+}
+
+/// What it has learned from the database.
+#[derive(Default)]
+struct Known {
+    shape: Option<target::Shape>,
+    checked_at: Option<Instant>,
+    has_no_dead_letters: bool,
 }
 
 /// What an [`InboxStore`] is made from.
 #[allow(missing_docs)]
+#[derive(Default)]
 pub struct Description<'a> {
     pub name: &'a str,
     pub target: Target,
     pub state_library: Option<&'a str>,
     pub group: &'a str,
     pub repeat_window: Option<Duration>,
+    /// By the name of a column or a parameter.
+    pub formats: Vec<(String, TimeFormat)>,
+    /// Whether tombstones delete rows.
+    pub deletes: bool,
 }
 
 impl InboxStore {
@@ -59,7 +83,7 @@ impl InboxStore {
         }
         let name = TableName::parse(description.name, dialect.syntax())?;
         let own_library = description.state_library.map(|name| state_library(name, dialect));
-        let own = [layout::OFFSETS, layout::SEEN]
+        let own = [layout::OFFSETS, layout::SEEN, layout::DEAD_LETTERS]
             .map(|it| TableName::new(None, it.into(), dialect.syntax()));
         let table = (!matches!(target, Target::Procedure(_))).then(|| name.clone());
         Ok(Self {
@@ -70,19 +94,22 @@ impl InboxStore {
             target,
             group: description.group.into(),
             repeat_window: description.repeat_window,
-            time_zone: database.resolve_time_zone()?.unwrap_or(TimeZone::UTC),
+            formats: description.formats,
+            deletes: description.deletes,
+            time_zone: database.resolve_time_zone()?,
+            known: Mutex::default(),
         })
-    }
-
-    /// Where each of a [`Statement`]'s values comes from.
-    pub fn sources(&self) -> Vec<Source> {
-        self.target.sources()
     }
 
     /// Checks the tables and rights, and learns the target's types as they are now.
     pub async fn open(&self) -> Result<Statement, Fault> {
         self.require_tables().await?;
         let statement = self.statement().await?;
+        let before = self.known().shape.replace(statement.shape.clone());
+        // The connection's prepared statements have the former types.
+        if before.is_some_and(|shape| shape != statement.shape) {
+            self.connection.close().await;
+        }
         inspect::refuse_problems(&self.name, &self.access(&statement, "").await)?;
         Ok(statement)
     }
@@ -107,6 +134,10 @@ impl InboxStore {
     /// The next call connects again.
     pub async fn disconnect(&self) {
         self.connection.close().await;
+    }
+
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn access(&self, statement: &Statement, subject: &str) -> Vec<Finding> {

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use outbox_core::{Fault, internal::inbox::Partition};
+use outbox_core::{
+    Fault,
+    internal::inbox::{Partition, digest},
+};
 
 use super::{Advance, InboxStore, layout::OFFSETS};
 use crate::{
@@ -19,55 +22,141 @@ pub struct Stored {
     pub next_offset: i64,
     /// The replica that claimed it last. It is empty after a reset.
     pub holder: String,
-    /// Whether Kafka lacked the offset at some time since the last reset.
-    pub is_stopped: bool,
+    /// Why it waits for a reset, if it does.
+    pub stop: Option<Stop>,
+    /// Kafka's id of the topic that the offset belongs to, if that is known.
+    pub topic_id: Option<String>,
+}
+
+/// Why a partition waits for an operator. The numbers are those of the column `STOPPED`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    /// Kafka lacked the offset at some time since the last reset.
+    OutOfRange = 1,
+    /// The topic is another one than the offset belongs to.
+    NewTopic = 2,
+    /// The table had no offset, although the group had read the partition. This is Kafka's copy.
+    OffsetLost = 3,
+    /// Another group has applied the partition to this target. This is its offset.
+    OtherGroup = 4,
+}
+
+impl Stop {
+    fn of(number: u64) -> Option<Self> {
+        let known = [Self::NewTopic, Self::OffsetLost, Self::OtherGroup]
+            .into_iter()
+            .find(|it| *it as u64 == number);
+        (number > 0).then(|| known.unwrap_or(Self::OutOfRange))
+    }
 }
 
 impl InboxStore {
     /// It waits for no lock. An offset that is then rolled back only makes an advance fail.
     pub async fn offsets(&self) -> Result<BTreeMap<Partition, Stored>, Fault> {
-        let table = self.table(OFFSETS);
-        let select =
-            format!("SELECT TOPIC, PARTITION_ID, NEXT_OFFSET, HOLDER, STOPPED FROM {table}");
-        let select = Sql::new(select)
-            .push(" WHERE GROUP_ID = ?")
-            .bind(&*self.group)
-            .push(self.dialect.syntax().isolation(Sees::Everything));
-        let rows = self
-            .connection
-            .query(select, [KEY, Fetch::Integer, Fetch::Integer, KEY, Fetch::Integer])
-            .await?;
-        let rows = rows.into_iter().filter_map(|[topic, number, offset, holder, stopped]| {
-            let number = number.integer()?.try_into().ok()?;
-            let holder = holder.into_text().unwrap_or_default().trim().into();
-            let stored =
-                Stored { next_offset: offset.integer()?, holder, is_stopped: stopped.count() > 0 };
-            Some((Partition { topic: topic.into_text()?.into(), number }, stored))
-        });
-        Ok(rows.collect())
+        Ok(self
+            .read_offsets(Sql::new("GROUP_ID = ?").bind(&*self.group))
+            .await?
+            .into_iter()
+            .collect())
     }
 
-    /// Fences the partition's former owner. A partition that is new starts at `first`.
-    pub async fn claim(
-        &self,
-        partition: &Partition,
-        holder: &str,
-        first: i64,
-    ) -> Result<(), Fault> {
-        self.update_or_insert(Sql::new("HOLDER = ?").bind(holder), partition, (holder, first)).await
+    /// The offsets of other groups that have this target, or may have it.
+    pub async fn offsets_of_others(&self) -> Result<Vec<(Partition, Stored)>, Fault> {
+        let never_read = Stop::OffsetLost as u8;
+        let condition = format!(
+            "GROUP_ID <> ? AND STOPPED < {never_read} AND (TARGET_ID IS NULL OR TARGET_ID = ?)"
+        );
+        self.read_offsets(Sql::new(condition).bind(&*self.group).bind(&*self.target_id().await))
+            .await
     }
 
-    /// Keeps a partition stopped, even if a topic that was made anew grows past its offset.
-    pub async fn stop(&self, partition: &Partition, holder: &str) -> Result<(), Fault> {
-        let update = self.update(Sql::new("STOPPED = 1"), partition).push(" AND HOLDER = ?");
-        self.connection.execute(update.bind(holder)).await?;
+    /// Fences the partition's former owner. A partition that has no row yet gets `first`.
+    pub async fn claim(&self, partition: &Partition, first: &Stored) -> Result<(), Fault> {
+        let changes = Sql::new("HOLDER = ?, TARGET_ID = ?")
+            .bind(&*first.holder)
+            .bind(&*self.target_id().await);
+        self.update_or_insert(changes, partition, first).await
+    }
+
+    /// Stores a stop, so that it lasts even if Kafka later has the offset again, and the topic's id.
+    pub async fn settle(&self, partition: &Partition, stored: &Stored) -> Result<(), Fault> {
+        let changes =
+            Sql::new("STOPPED = ?, TOPIC_ID = ?").bind(stored.stop.map_or(0, |it| it as i64));
+        let update = self
+            .update(changes.bind(stored.topic_id.as_deref()), partition)
+            .push(" AND HOLDER = ?");
+        self.connection.execute(update.bind(&*stored.holder)).await?;
         Ok(())
     }
 
     /// Moves a partition's offset. Its owner notices, and goes on from there.
-    pub async fn reset(&self, partition: &Partition, offset: i64) -> Result<(), Fault> {
-        let changes = Sql::new("HOLDER = '', STOPPED = 0, NEXT_OFFSET = ?").bind(offset);
-        self.update_or_insert(changes, partition, ("", offset)).await
+    pub async fn reset(
+        &self,
+        partition: &Partition,
+        offset: i64,
+        topic_id: Option<&str>,
+    ) -> Result<(), Fault> {
+        let before = self.offsets().await?.remove(partition).and_then(|it| it.topic_id);
+        let changes = Sql::new("HOLDER = '', STOPPED = 0, NEXT_OFFSET = ?, TOPIC_ID = ?")
+            .bind(offset)
+            .bind(topic_id);
+        let stored = Stored {
+            next_offset: offset,
+            holder: String::new(),
+            stop: None,
+            topic_id: topic_id.map(Into::into),
+        };
+        self.update_or_insert(changes, partition, &stored).await?;
+        if before.is_none() || before.as_deref() == topic_id {
+            self.withdraw_from(partition, offset).await?;
+        }
+        Ok(())
+    }
+
+    async fn read_offsets(&self, condition: Sql) -> Result<Vec<(Partition, Stored)>, Fault> {
+        let table = self.table(OFFSETS);
+        let select = format!(
+            "SELECT TOPIC, PARTITION_ID, NEXT_OFFSET, HOLDER, STOPPED, TOPIC_ID FROM {table} WHERE "
+        );
+        let select = Sql::new(select)
+            .append(condition)
+            .push(self.dialect.syntax().isolation(Sees::Everything));
+        let rows = self
+            .connection
+            .query(select, [KEY, Fetch::Integer, Fetch::Integer, KEY, Fetch::Integer, KEY])
+            .await?;
+        let rows =
+            rows.into_iter().filter_map(|[topic, number, offset, holder, stopped, topic_id]| {
+                let stored = Stored {
+                    next_offset: offset.integer()?,
+                    holder: holder.into_text().unwrap_or_default().trim().into(),
+                    stop: Stop::of(stopped.count()),
+                    topic_id: topic_id.into_text(),
+                };
+                Some((
+                    Partition {
+                        topic: topic.into_text()?.into(),
+                        number: number.integer()?.try_into().ok()?,
+                    },
+                    stored,
+                ))
+            });
+        Ok(rows.collect())
+    }
+
+    /// It leaves out a library that the target shares with the relay's tables, so that it survives
+    /// renaming that library.
+    async fn target_id(&self) -> String {
+        let known = self.known().shape.as_ref().map(|shape| shape.name.clone());
+        let name = match known {
+            Some(name) => name,
+            None => {
+                self.shape(&self.connection).await.map_or_else(|_| self.name.clone(), |it| it.name)
+            }
+        };
+        let library =
+            name.library.filter(|_| self.name.library != self.state_library).unwrap_or_default();
+        digest([library.as_bytes(), name.name.as_bytes()])
     }
 
     /// Gives false if any partition is no longer the holder's, or no longer where it was.
@@ -83,8 +172,7 @@ impl InboxStore {
                 .push(" AND HOLDER = ? AND NEXT_OFFSET = ?")
                 .bind(holder)
                 .bind(*from);
-            // Whatever fails here is no fault of a record.
-            if transaction.execute(update).await.map_err(|error| error.fault)? != 1 {
+            if transaction.execute(update).await? != 1 {
                 return Ok(false);
             }
         }
@@ -95,19 +183,23 @@ impl InboxStore {
         &self,
         changes: Sql,
         partition: &Partition,
-        (holder, offset): (&str, i64),
+        first: &Stored,
     ) -> Result<(), Fault> {
         let update = self.update(changes, partition);
         if self.connection.execute(update.clone()).await? > 0 {
             return Ok(());
         }
         let insert = Sql::new(format!("INSERT INTO {}", self.table(OFFSETS)))
-            .push(" (GROUP_ID, TOPIC, PARTITION_ID, NEXT_OFFSET, HOLDER) VALUES (?, ?, ?, ?, ?)")
+            .push(" (GROUP_ID, TOPIC, PARTITION_ID, NEXT_OFFSET, HOLDER, STOPPED, TOPIC_ID, TARGET_ID)")
+            .push(" VALUES (?, ?, ?, ?, ?, ?, ?, ?)")
             .bind(&*self.group)
             .bind(&*partition.topic)
             .bind(i64::from(partition.number))
-            .bind(offset)
-            .bind(holder);
+            .bind(first.next_offset)
+            .bind(&*first.holder)
+            .bind(first.stop.map_or(0, |it| it as i64))
+            .bind(first.topic_id.as_deref())
+            .bind(&*self.target_id().await);
         match self.connection.execute(insert).await {
             Err(error) if error.class == ErrorClass::DuplicateKey => {
                 self.connection.execute(update).await?

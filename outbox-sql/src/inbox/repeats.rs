@@ -1,8 +1,8 @@
-//! The ids of the events that were applied within the window.
+//! The id of each event that was applied within the window, with a digest of its last value.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use outbox_core::Fault;
+use outbox_core::{Fault, internal::inbox::Message};
 
 use super::{InboxStore, Row, layout::SEEN};
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     store::{IDS_PER_STATEMENT, KEY},
 };
 
-const IDS_PER_INSERT: [usize; 3] = [32, 4, 1];
+const IDS_PER_INSERT: [usize; 4] = [128, 32, 4, 1];
 
 impl InboxStore {
     /// Forgets some ids that are older than their window. Gives true if more may be left.
@@ -47,36 +47,70 @@ impl InboxStore {
     pub(super) async fn keep_first_copies<'r>(
         &self,
         transaction: &Connection,
-        rows: &[&'r Row],
-    ) -> Result<Vec<&'r Row>, Error> {
-        let Some(window) = self.repeat_window else { return Ok(rows.into()) };
-        let ids = |rows: &[&'r Row]| {
-            Vec::from_iter(rows.iter().filter_map(|row| row.event_id.as_deref()))
+        records: &[(&'r Message, &'r Row)],
+    ) -> Result<Vec<(&'r Message, &'r Row)>, Error> {
+        let Some(window) = self.repeat_window else { return Ok(records.into()) };
+        let ids = Vec::from_iter(records.iter().filter_map(|(_, row)| row.event_id.as_deref()));
+        let stored = self.last_digests(transaction, &ids).await?;
+        let mut noted = BTreeMap::new();
+        let is_first = |(_, row): &(&Message, &'r Row)| {
+            let Some(id) = row.event_id.as_deref() else { return true };
+            let last =
+                noted.get(id).copied().map(Some).or_else(|| stored.get(id).map(Option::as_deref));
+            // The first release stored no digest, and took every record with the id for a repeat.
+            let is_repeat = !row.is_tombstone
+                && last.is_some_and(|last| last.is_none_or(|it| it == row.digest));
+            if !is_repeat {
+                noted.insert(id, row.digest.as_str());
+            }
+            !is_repeat
         };
-        let (table, syntax, mut seen) = (self.table(SEEN), self.dialect.syntax(), HashSet::new());
-        for ids in ids(rows).chunks(IDS_PER_STATEMENT) {
-            // A locked id is another replica's, not yet committed. The insert below waits for it.
-            let select = Sql::new(format!("SELECT EVENT_ID FROM {table} WHERE GROUP_ID = ?"))
-                .bind(&*self.group)
-                .push(" AND EVENT_ID IN ")
-                .list(ids.iter().copied())
-                .push(syntax.isolation(Sees::Committed));
-            let found = transaction.query(select, [KEY]).await?;
-            seen.extend(found.into_iter().filter_map(|[id]| id.into_text()));
+        let fresh = Vec::from_iter(records.iter().copied().filter(is_first));
+
+        let (table, syntax) = (self.table(SEEN), self.dialect.syntax());
+        let replaced = Vec::from_iter(noted.keys().copied().filter(|id| stored.contains_key(*id)));
+        for ids in replaced.chunks(IDS_PER_STATEMENT) {
+            let delete =
+                Sql::new(format!("DELETE FROM {table} WHERE GROUP_ID = ? AND EVENT_ID IN "));
+            transaction.execute(delete.bind(&*self.group).list(ids.iter().copied())).await?;
         }
-        let is_first = |row: &&Row| row.event_id.clone().is_none_or(|id| seen.insert(id));
-        let fresh = Vec::from_iter(rows.iter().copied().filter(is_first));
-        let marker = |length| syntax.varchar("?", length);
-        let expiry = syntax.utc_now_plus(window.as_secs());
-        let markers = format!("({}, {}, {expiry})", marker(249), marker(512));
-        let mut rest = &ids(&fresh)[..];
+        let [group, id, digest] = [249, 512, 32].map(|length| syntax.varchar("?", length));
+        let markers =
+            format!("({group}, {id}, {digest}, {})", syntax.utc_now_plus(window.as_secs()));
+        let mut rest = &Vec::from_iter(noted)[..];
         while let Some(count) = IDS_PER_INSERT.into_iter().find(|count| *count <= rest.len()) {
-            let insert = Sql::new(format!("INSERT INTO {table} (GROUP_ID, EVENT_ID, EXPIRES_AT)"))
-                .push(format_args!(" VALUES {}", vec![&*markers; count].join(", ")));
-            let bind = |sql: Sql, id: &&str| sql.bind(&*self.group).bind(*id);
+            let insert =
+                Sql::new(format!("INSERT INTO {table} (GROUP_ID, EVENT_ID, DIGEST, EXPIRES_AT)"))
+                    .push(format_args!(" VALUES {}", vec![&*markers; count].join(", ")));
+            let bind = |sql: Sql, (id, digest): &(&str, &str)| {
+                sql.bind(&*self.group).bind(*id).bind(*digest)
+            };
             transaction.execute(rest[..count].iter().fold(insert, bind)).await?;
             rest = &rest[count..];
         }
         Ok(fresh)
+    }
+
+    async fn last_digests(
+        &self,
+        transaction: &Connection,
+        ids: &[&str],
+    ) -> Result<HashMap<String, Option<String>>, Error> {
+        let (table, syntax, mut digests) =
+            (self.table(SEEN), self.dialect.syntax(), HashMap::new());
+        for ids in ids.chunks(IDS_PER_STATEMENT) {
+            // A locked id is another replica's, not yet committed. The insert waits for it.
+            let select =
+                Sql::new(format!("SELECT EVENT_ID, DIGEST FROM {table} WHERE GROUP_ID = ?"))
+                    .bind(&*self.group)
+                    .push(" AND EVENT_ID IN ")
+                    .list(ids.iter().copied())
+                    .push(syntax.isolation(Sees::Committed));
+            let found = transaction.query(select, [KEY, KEY]).await?.into_iter();
+            digests.extend(
+                found.filter_map(|[id, digest]| Some((id.into_text()?, digest.into_text()))),
+            );
+        }
+        Ok(digests)
     }
 }

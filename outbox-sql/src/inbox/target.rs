@@ -9,6 +9,7 @@ use super::{
 };
 use crate::{
     catalog::{Procedure, Table, TableColumn},
+    connection::Connection,
     layout::TableName,
 };
 
@@ -25,8 +26,10 @@ const INBOX_COLUMNS: [(&str, Source); 8] = [
 
 /// What is done with each record.
 #[allow(missing_docs)]
+#[derive(Default)]
 pub enum Target {
     /// It becomes a row of an inbox table.
+    #[default]
     Inbox,
     /// It updates the row that has its key, or inserts one.
     Upsert { columns: Vec<(String, Source)>, key_columns: Vec<String> },
@@ -34,8 +37,25 @@ pub enum Target {
     Procedure(Vec<Source>),
 }
 
+/// A table's columns or a procedure's parameters, as the catalog has them.
+#[derive(Clone, PartialEq)]
+pub(super) struct Shape {
+    /// As the catalog spells it.
+    pub name: TableName,
+    columns: Vec<TableColumn>,
+}
+
 impl Target {
-    pub(super) fn sources(&self) -> Vec<Source> {
+    /// Which of the sources make the row's key.
+    pub fn keys(&self) -> Vec<usize> {
+        let Self::Upsert { columns, key_columns } = self else { return Vec::new() };
+        let is_key =
+            |name: &str| key_columns.iter().any(|key| bare(key).eq_ignore_ascii_case(bare(name)));
+        (0..columns.len()).filter(|at| is_key(&columns[*at].0)).collect()
+    }
+
+    /// Where each of a [`Statement`]'s values comes from.
+    pub fn sources(&self) -> Vec<Source> {
         match self {
             Self::Inbox => INBOX_COLUMNS.map(|(_, source)| source).into(),
             Self::Upsert { columns, .. } => columns.iter().map(|(_, it)| it.clone()).collect(),
@@ -46,32 +66,57 @@ impl Target {
 
 impl InboxStore {
     pub(super) async fn statement(&self) -> Result<Statement, Fault> {
-        let (form, slots) = match &self.target {
-            Target::Inbox => {
-                let columns = INBOX_COLUMNS.map(|(name, _)| name);
-                let table = self.table_for(&columns).await?;
-                // Other producers' records may lack an id or a type, and RPG prefers blanks to nulls.
-                (Form::Insert, self.slots(&table, &columns, WhenNull::Blank)?)
-            }
+        let shape = self.shape(&self.connection).await?;
+        let table = Table { name: shape.name.clone(), columns: shape.columns.clone() };
+        let (form, mut slots) = match &self.target {
+            // Other producers' records may lack an id or a type, and RPG prefers blanks to nulls.
+            Target::Inbox => (
+                Form::Insert,
+                self.slots(&table, &INBOX_COLUMNS.map(|(name, _)| name), WhenNull::Blank)?,
+            ),
             Target::Upsert { columns, key_columns } => {
                 let columns = Vec::from_iter(columns.iter().map(|(name, _)| name.as_str()));
-                let table = self.table_for(&columns).await?;
                 let mut slots = self.slots(&table, &columns, WhenNull::Reject)?;
                 let keys = key_positions(&table, &mut slots, key_columns)?;
                 (Form::Upsert { keys }, slots)
             }
-            Target::Procedure(arguments) => (Form::Call, self.parameters(arguments.len()).await?),
+            Target::Procedure(_) => {
+                let slot = |parameter: &TableColumn| self.slot(parameter, WhenNull::Null);
+                (Form::Call, table.columns.iter().map(slot).collect::<Result<_, _>>()?)
+            }
         };
-        let statement = Statement::new(self.dialect, &self.name, form, slots);
+        for (name, format) in &self.formats {
+            let named = table.column(bare(name)).map(|column| &column.name);
+            let slot = slots.iter_mut().find(|slot| Some(&slot.column.name) == named).ok_or_else(
+                || {
+                    unfit(
+                        format!("formats names {name}, which gets no value"),
+                        "name a mapped column, or a parameter",
+                    )
+                },
+            )?;
+            slot.format = Some(*format);
+        }
+        let statement = Statement::new(self.dialect, &self.name, form, slots, shape);
         self.rehearse(&statement).await?;
         Ok(statement)
     }
 
-    /// Otherwise a mistake in the settings would make a dead letter of every record.
-    async fn table_for(&self, names: &[&str]) -> Result<Table, Fault> {
-        let table = Table::read(&self.name, self.dialect, &self.connection).await?;
-        let table = table.ok_or_else(|| absent("table", &self.name))?;
-        let given = names.iter().map(|name| Ok(&column(&table, name)?.name));
+    pub(super) async fn shape(&self, connection: &Connection) -> Result<Shape, Fault> {
+        if let Target::Procedure(arguments) = &self.target {
+            return Ok(Shape {
+                name: self.name.clone(),
+                columns: self.parameters(arguments.len(), connection).await?,
+            });
+        }
+        let table = Table::read(&self.name, self.dialect, connection).await?;
+        let Table { name, columns } = table.ok_or_else(|| absent("table", &self.name))?;
+        Ok(Shape { name, columns })
+    }
+
+    /// It refuses a mistake in the settings, which would make a dead letter of every record.
+    fn slots(&self, table: &Table, names: &[&str], not_null: WhenNull) -> Result<Vec<Slot>, Fault> {
+        let given = names.iter().map(|name| Ok(&column(table, name)?.name));
         let given = given.collect::<Result<Vec<_>, Fault>>()?;
         if let Some((_, twice)) =
             given.iter().enumerate().find(|(at, it)| given[..*at].contains(it))
@@ -85,21 +130,25 @@ impl InboxStore {
             let cause = format!("the column {name} of {} would get no value", table.name);
             return Err(unfit(cause, "map it under `columns`, or give it a default"));
         }
-        Ok(table)
-    }
-
-    fn slots(&self, table: &Table, names: &[&str], not_null: WhenNull) -> Result<Vec<Slot>, Fault> {
         let slot = |name: &&str| {
             let column = column(table, name)?;
             let when_null = if column.is_nullable { WhenNull::Null } else { not_null };
-            Slot::new(column.clone(), when_null, self.dialect, &self.time_zone)
+            self.slot(column, when_null)
         };
         names.iter().map(slot).collect()
     }
 
-    async fn parameters(&self, count: usize) -> Result<Vec<Slot>, Fault> {
+    fn slot(&self, column: &TableColumn, when_null: WhenNull) -> Result<Slot, Fault> {
+        Slot::new(column.clone(), when_null, self.dialect, self.time_zone.as_ref())
+    }
+
+    async fn parameters(
+        &self,
+        count: usize,
+        connection: &Connection,
+    ) -> Result<Vec<TableColumn>, Fault> {
         let name = &self.name;
-        let mut all = Procedure::read_all(name, self.dialect, &self.connection).await?;
+        let mut all = Procedure::read_all(name, self.dialect, connection).await?;
         if all.is_empty() {
             return Err(absent("procedure", name));
         }
@@ -117,8 +166,7 @@ impl InboxStore {
             let cause = format!("the procedure {name} commits apart from the inbox's offsets");
             return Err(unfit(cause, "create it with COMMIT ON RETURN NO, and not AUTONOMOUS"));
         }
-        let slot = |parameter| Slot::new(parameter, WhenNull::Null, self.dialect, &self.time_zone);
-        procedure.parameters.into_iter().map(slot).collect()
+        Ok(procedure.parameters)
     }
 
     async fn rehearse(&self, statement: &Statement) -> Result<(), Fault> {
@@ -140,30 +188,31 @@ impl InboxStore {
 
 fn key_positions(table: &Table, slots: &mut [Slot], keys: &[String]) -> Result<Vec<usize>, Fault> {
     let mut positions = Vec::new();
+    slots.iter_mut().for_each(|slot| slot.is_optional = true);
     for key in keys {
         let name = &column(table, key)?.name;
         let at = slots.iter().position(|slot| slot.column.name == *name).ok_or_else(|| {
             unfit(format!("the key column {name} gets no value"), "map it under `columns`")
         })?;
         // A null equals nothing, so each such record would insert a row.
-        slots[at].when_null = WhenNull::Reject;
+        (slots[at].when_null, slots[at].is_optional) = (WhenNull::Reject, false);
         if !positions.contains(&at) {
             positions.push(at);
         }
-    }
-    // Db2 takes another job's uncommitted row for a match if there is nothing to update.
-    if positions.len() == slots.len() {
-        return Err(unfit("every mapped column is a key column", "map one more, to be updated"));
     }
     Ok(positions)
 }
 
 fn column<'t>(table: &'t Table, name: &str) -> Result<&'t TableColumn, Fault> {
-    table.column(name.trim().trim_matches('"')).ok_or_else(|| {
+    table.column(bare(name)).ok_or_else(|| {
         let names = Vec::from_iter(table.columns.iter().map(|column| &*column.name)).join(", ");
         let remedy = format!("check `table`, or map its own under `columns`: {names}");
         unfit(format!("{} has no column {name}", table.name), remedy)
     })
+}
+
+fn bare(name: &str) -> &str {
+    name.trim().trim_matches('"')
 }
 
 fn absent(kind: &str, name: &TableName) -> Fault {

@@ -103,6 +103,18 @@ impl Survey {
         }
     }
 
+    pub async fn has_column(
+        table: &TableName,
+        column: &str,
+        connection: &Connection,
+    ) -> Result<bool, Error> {
+        let is_set = format!("CASE WHEN {column} IS NULL THEN 0 ELSE 1 END");
+        match probe(table, &is_set, connection).await {
+            Err(error) if error.class == ErrorClass::NoSuchColumn => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     pub async fn has_index(layout: &Layout, connection: &Connection) -> Result<bool, Error> {
         let indexes = layout.syntax().count_pending_indexes(&layout.outbox, &layout.columns);
         Ok(connection.query_value(indexes, Fetch::Integer).await?.integer() != Some(0))
@@ -111,10 +123,8 @@ impl Survey {
     pub async fn check_columns(layout: &Layout, connection: &Connection) -> Result<(), Error> {
         let mut missing = Vec::new();
         for column in layout.columns.all() {
-            let is_set = format!("CASE WHEN {column} IS NULL THEN 0 ELSE 1 END");
-            match probe(&layout.outbox, &is_set, connection).await {
-                Err(error) if error.class == ErrorClass::NoSuchColumn => missing.push(column),
-                other => other?,
+            if !Self::has_column(&layout.outbox, column, connection).await? {
+                missing.push(column);
             }
         }
         if missing.is_empty() {

@@ -14,13 +14,7 @@ const KEYS: &str = "delivery = 'exactly-once'\ntransactional_id = 'TOPIC'\n\
     repeat_window = '1d'\n";
 
 fn record(key: &str, value: &str) -> KafkaRecord {
-    KafkaRecord {
-        partition: 0,
-        offset: 0,
-        key: key.into(),
-        value: value.into(),
-        headers: Vec::new(),
-    }
+    KafkaRecord { key: key.into(), value: value.into(), ..KafkaRecord::default() }
 }
 
 /// The rows come from a run on SQLite. It was killed after it had committed rows 3 and 4 to Kafka, and before it had marked them.

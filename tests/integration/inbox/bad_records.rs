@@ -31,16 +31,18 @@ fn nothing_is_cut_or_rounded(engine: Engine) {
         (r#""price":"1,5""#, "price is no number"),
         (r#""weight":0.12345678901234567890"#, "weight has more digits than a float keeps"),
         (r#""due":"2026-03-02T09:15:00""#, "due is no date"),
-        (r#""seen":"2026-03-02T09:15:00.1234567Z""#, "seen has a finer fraction"),
+        (r#""seen":"03/02/2026 09:15""#, "seen is no timestamp"),
+        (r#""due":20260302"#, "due is a number, and `formats` does not say"),
         (r#""id":null"#, "id is absent or null"),
     ];
     let good =
         |id| format!(r#"{{"id":{id},"name":"four","qty":-32768,"price":999.990,"weight":0.1}}"#);
-    let bad = |field| format!(r#"{{"id":99,{field}}}"#);
+    let bad = |field: &str| {
+        let other = if field.starts_with(r#""id""#) { "qty" } else { "id" };
+        format!(r#"{{"{other}":99,{field}}}"#)
+    };
     shop.send((0..).zip(cases).flat_map(|(id, (field, _))| [good(id), bad(field)]));
-    let columns = ["id", "name", "qty", "price", "weight", "due", "seen"];
-    let inbox = columns.iter().fold(shop.inbox("STOCK"), |it, name| it.column(*name, *name));
-    shop.drain(inbox.key_column("id"));
+    shop.drain(shop.upsert("STOCK", &["id", "name", "qty", "price", "weight", "due", "seen"]));
 
     let kept = (0..cases.len()).map(|id| format!("{id}|four|-32768|999.99|0.1"));
     let rows = shop.rows("SELECT ID, NAME, QTY, PRICE, WEIGHT FROM {STOCK} ORDER BY ID");

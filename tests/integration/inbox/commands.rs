@@ -88,6 +88,14 @@ fn wrong_settings_get_their_cause_and_remedy() {
         ("procedure = 'P'\narguments = ['$.a[*]']", "can name several fields"),
         ("table = 'T'\nbatch_records = 0", "choose from 1 to 2000"),
         ("table = 'T'\nrepeat_window = '0s'", "repeat_window is out of range"),
+        ("table = 'T'\nformats.A = 'DDMMYY'", "is no format of a date or time"),
+        ("table = 'T'\ndecrypt = ['$.card']", "there are no keys"),
+        ("table = 'T'\non_tombstone = 'delete'", "an inbox table has no row to delete"),
+        ("procedure = 'P'\narguments = ['$.a']\non_tombstone = 'delete'", "no argument comes from"),
+        (
+            "table = 'T'\ncolumns = { A = '{key}', B = '$.b' }\nkey_columns = ['A', 'B']\non_tombstone = 'delete'",
+            "the key column B does not come from the record's key or a header",
+        ),
     ];
     for (keys, cause) in cases {
         let finished = shop.sidecar(keys).run(&["run"]);

@@ -1,11 +1,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use outbox_core::internal::inbox::{Message, Partition};
 use outbox_relay::{Database, Dialect, Fault, Inbox, InboxStatus, Relay, RelayBuilder};
+use outbox_sql::inbox::Stored;
 use outbox_tests::{
     rigs::{Engine, Kafka, KafkaRecord, PATIENCE, Session, TestDatabase, wait_for_value},
     scenario::{Running, block_on},
     sidecar::{self, Sidecar},
 };
+
+use crate::desk::ENGINES;
 
 /// A library, a topic and a dead-letter topic that no other test uses.
 pub struct Shop<'k> {
@@ -58,6 +62,12 @@ impl<'k> Shop<'k> {
 
     pub fn inbox(&self, table: &str) -> Inbox {
         self.bare_inbox().table(self.database.config_name(table))
+    }
+
+    /// An upsert whose first column is its key. Each column takes the field of its own name.
+    pub fn upsert(&self, table: &str, columns: &[&str]) -> Inbox {
+        let inbox = self.inbox(table).key_column(columns[0]);
+        columns.iter().fold(inbox, |inbox, name| inbox.column(*name, *name))
     }
 
     /// Makes `ACCOUNTS` with accounts from `A-0`, and `CREDIT(PLACE, ACCOUNT, AMOUNT)`. Derby's
@@ -117,10 +127,11 @@ impl<'k> Shop<'k> {
     }
 
     pub fn with_names(&self, sql: &str) -> String {
-        let parts = sql.split(['{', '}']).enumerate();
-        parts
-            .map(|(at, it)| if at % 2 == 0 { it.into() } else { self.database.sql_name(it) })
-            .collect()
+        let is_name = |it: &&str| !it.is_empty() && it.bytes().all(|it| it.is_ascii_uppercase());
+        let names = sql.split('{').filter_map(|it| Some(it.split_once('}')?.0)).filter(is_name);
+        names.fold(sql.into(), |sql: String, name| {
+            sql.replace(&format!("{{{name}}}"), &self.database.sql_name(name))
+        })
     }
 
     /// Produces to the first partition.
@@ -174,10 +185,23 @@ impl<'k> Shop<'k> {
         self.dead_letters().iter().map(verdict).collect()
     }
 
+    /// Each verdict in turn must have its text, in any letter case, since databases fold names.
+    #[track_caller]
+    pub fn assert_verdicts(&self, texts: &[&str]) {
+        let verdicts = self.verdicts();
+        let has = |(verdict, text): (&String, &&str)| {
+            verdict.to_lowercase().contains(&text.to_lowercase())
+        };
+        assert!(
+            verdicts.len() == texts.len() && verdicts.iter().zip(texts).all(has),
+            "{verdicts:#?}"
+        );
+    }
+
     /// The real program with one inbox. `keys` name its target, with `{NAME}` as in [`Self::run`].
     pub fn sidecar(&self, keys: &str) -> Sidecar {
         let (topic, dead) = (&self.topic, self.dead_letter_topic());
-        let dialect = if self.database.engine() == Engine::Derby { "db2i" } else { "postgres" };
+        let (_, dialect) = ENGINES.iter().find(|(it, _)| *it == self.database.engine()).unwrap();
         let start = sidecar::config(&self.database.connection_string(), &self.kafka.brokers());
         Sidecar::new(&format!(
             "{start}properties = {{ 'session.timeout.ms' = 6000 }}\n[[inbox]]\nname = 'payments'\n\
@@ -190,7 +214,25 @@ impl<'k> Shop<'k> {
 
 pub fn record(partition: i32, headers: &[(&str, &str)], value: impl AsRef<[u8]>) -> KafkaRecord {
     let headers = headers.iter().map(|(name, value)| ((*name).into(), (*value).into())).collect();
-    KafkaRecord { partition, offset: 0, key: "key".into(), headers, value: value.as_ref().into() }
+    KafkaRecord { partition, headers, ..keyed("key", value) }
+}
+
+pub fn keyed(key: &str, value: impl AsRef<[u8]>) -> KafkaRecord {
+    KafkaRecord { key: key.into(), value: value.as_ref().into(), ..KafkaRecord::default() }
+}
+
+pub fn tombstone(key: &str) -> KafkaRecord {
+    KafkaRecord { is_tombstone: true, ..keyed(key, "") }
+}
+
+/// A record as it was fetched, for tests that use the store alone.
+pub fn fetched(partition: &Partition) -> Message {
+    Message { partition: partition.clone(), offset: 0, key: None, headers: Vec::new(), value: None }
+}
+
+/// A partition's first row.
+pub fn held_by(holder: &str, next_offset: i64) -> Stored {
+    Stored { next_offset, holder: holder.into(), stop: None, topic_id: None }
 }
 
 #[track_caller]

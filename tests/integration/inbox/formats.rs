@@ -39,7 +39,7 @@ fn every_format_gives_the_same_row_and_a_missing_key_is_waited_for() {
     let mut shop = Shop::on(TestDatabase::new(Engine::Postgres), from.kafka);
     shop.topic.clone_from(&from.topic);
     shop.kafka.create_topic(&shop.dead_letter_topic(), 1, &[]);
-    let inbox = shop.inbox("INBOXEVT").schemas(from.files.path().join("schemas"));
+    let inbox = shop.inbox("INBOXEVT").decrypt(["$.n"]).schemas(from.files.path().join("schemas"));
     let relay = shop.start(inbox.clone().keyring(keys("old")));
     relay.await_fault("there is no key new");
     await_inbox(&relay, |it| it.applied == 4);

@@ -1,12 +1,10 @@
-//! Once: stored offsets, fencing, committed records and repeats.
-
-use std::time::Duration;
+//! Once: stored offsets, fencing and committed records.
 
 use outbox_core::internal::inbox::{Decoded, Field, Partition};
 use outbox_relay::State;
-use outbox_sql::inbox::{Advance, Applied, Description, InboxStore, Target};
+use outbox_sql::inbox::{Advance, Applied, Description, Guard, InboxStore, Target};
 use outbox_tests::{
-    rigs::{Derby, Engine, Kafka, PATIENCE, wait_until},
+    rigs::{Engine, PATIENCE, wait_until},
     scenario::block_on,
 };
 use rdkafka::{
@@ -16,90 +14,36 @@ use rdkafka::{
 };
 
 use super::{
-    fixture::{Shop, await_inbox, record},
+    fixture::{Shop, await_inbox, fetched, held_by, record},
     on_both,
 };
 
-on_both!(former_owner_cannot_commit, repeats_are_dropped_within_the_window_only);
+on_both!(former_owner_cannot_commit);
 
 fn former_owner_cannot_commit(engine: Engine) {
     let shop = Shop::new(engine, 1);
     let (name, partition) =
         (shop.database.config_name("INBOXEVT"), Partition { topic: "t".into(), number: 0 });
-    let description = Description {
-        name: &name,
-        target: Target::Inbox,
-        state_library: None,
-        group: "g",
-        repeat_window: None,
-    };
+    let description = Description { name: &name, group: "g", ..Description::default() };
     let store = InboxStore::new(&shop.relay_database(), description).unwrap();
     block_on(async {
         store.create_missing().await.unwrap();
         let statement = store.open().await.unwrap();
         let apply = async |holder, from: i64| {
-            let fields = vec![Field::Json(from.to_string()); store.sources().len()];
-            let row = statement.fit(Decoded { event_id: None, fields }).unwrap();
+            let fields = vec![Field::Json(from.to_string()); Target::Inbox.sources().len()];
+            let row = statement.fit(Decoded { fields, ..Decoded::default() }).unwrap();
             let advance = Advance { partition: partition.clone(), from, to: from + 1 };
-            store.apply(&statement, &[&row], (holder, &[advance])).await.unwrap()
+            let guard = Guard::Offsets { holder, advances: &[advance] };
+            store.apply(&statement, (&[(&fetched(&partition), &row)], &[]), guard).await.unwrap()
         };
-        store.claim(&partition, "former", 5).await.unwrap();
-        assert_eq!(apply("former", 5).await, Applied::Committed(0));
-        store.claim(&partition, "successor", 0).await.unwrap();
+        store.claim(&partition, &held_by("former", 5)).await.unwrap();
+        assert!(matches!(apply("former", 5).await, Applied::Committed(_)));
+        store.claim(&partition, &held_by("successor", 0)).await.unwrap();
         assert_eq!(apply("former", 6).await, Applied::Fenced);
         assert_eq!(apply("successor", 5).await, Applied::Fenced);
-        assert_eq!(apply("successor", 6).await, Applied::Committed(0));
+        assert!(matches!(apply("successor", 6).await, Applied::Committed(_)));
     });
     assert_eq!(shop.payloads(), ["5", "6"]);
-}
-
-fn repeats_are_dropped_within_the_window_only(engine: Engine) {
-    let shop = Shop::new(engine, 2);
-    let event =
-        |partition, id: i32| record(partition, &[("eventId", &format!("E-{id}"))], id.to_string());
-    let inbox = shop.inbox("INBOXEVT").repeat_window(Duration::from_hours(1));
-    shop.produce(&Vec::from_iter((0..600).chain(300..700).map(|id| event(0, id))));
-    shop.send(["-1", "-1"]);
-    let status = shop.drain(inbox.clone());
-    assert_eq!((status.applied, status.repeats), (702, 300));
-
-    shop.run("UPDATE {INBOXSEEN} SET EXPIRES_AT = '2020-01-01 00:00:00' WHERE EVENT_ID <> 'E-1'");
-    shop.run(
-        "INSERT INTO {INBOXSEEN} VALUES ('retired', 'E-1', '2020-01-01 00:00:00'), \
-         ('other', 'E-2', '2999-01-01 00:00:00')",
-    );
-    let relay = shop.start(inbox);
-    let kept = || shop.rows("SELECT EVENT_ID FROM {INBOXSEEN} ORDER BY 1");
-    wait_until("old ids to be forgotten", PATIENCE, || kept() == ["E-1", "E-2"]);
-    shop.produce(&[event(1, 1), event(1, 2)]);
-    await_inbox(&relay, |it| (it.applied, it.repeats) == (1, 1));
-    assert_eq!(shop.payloads()[699..], ["699", "-1", "-1", "2"]);
-}
-
-/// The stand-in waits where Db2 for i skips, so the statement that waited is the evidence.
-#[test]
-fn ids_of_a_frozen_replica_are_met_only_by_a_query_that_skips_locks() {
-    let server = Derby::start_with_lock_timeout(1);
-    let shop = Shop::on(server.fresh_database(), Kafka::shared());
-    let description = Description {
-        name: &shop.database.config_name("INBOXEVT"),
-        target: Target::Inbox,
-        state_library: None,
-        group: "g",
-        repeat_window: Some(Duration::from_hours(1)),
-    };
-    let store = InboxStore::new(&shop.relay_database(), description).unwrap();
-    block_on(store.create_missing()).unwrap();
-    let frozen = shop.database.session();
-    frozen.begin();
-    let insert = "INSERT INTO {INBOXSEEN} VALUES ('other', 'E-1', '2020-01-01 00:00:00')";
-    frozen.execute(&shop.with_names(insert), &[]);
-
-    block_on(store.forget_old_ids()).unwrap_err();
-
-    let log = server.log();
-    let waited = log.lines().rfind(|line| line.contains("EXPIRES_AT <")).unwrap();
-    assert!(waited.ends_with("SKIP LOCKED DATA"), "{waited}");
 }
 
 #[test]

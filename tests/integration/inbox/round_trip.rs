@@ -19,7 +19,7 @@ fn balances_are_exact_on_postgres() {
     let server = Postgres::start();
     let shop =
         Shop::on(server.fresh_database(), outbox_tests::rigs::Kafka::shared()).with_topics(6);
-    round_trip(&shop, "", "repeat_window = '1d'");
+    round_trip(&shop, "", "");
 }
 
 /// The topic has aborted records to pass over.
@@ -28,7 +28,8 @@ fn balances_are_exact_on_derby() {
     let exactly_once = "delivery = 'exactly-once'\ntransactional_id = 'round-trip'\ncheckpoint_topic = 'round-trip'";
     let shop = Shop::new(Engine::Derby, 6);
     shop.kafka.create_topic("round-trip", 1, &[("cleanup.policy", "compact")]);
-    round_trip(&shop, exactly_once, "");
+    // Derby probes an index for a list only in its first column, so it would scan all ids each time.
+    round_trip(&shop, exactly_once, "repeat_window = 'off'");
 }
 
 fn round_trip(shop: &Shop<'_>, outbox_keys: &str, inbox_keys: &str) {

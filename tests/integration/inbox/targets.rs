@@ -87,7 +87,7 @@ fn upsert_keeps_every_digit_and_the_last_record_wins(engine: Engine) {
     assert_eq!(
         rows,
         [
-            "1|A|12345678901234567890.10|2026-03-02|2026-03-02 09:15:00.25|null|erp",
+            "1|A|12345678901234567890.10|2026-03-02|2026-03-02 09:15:00.25|first|erp",
             "2|A|-1.25|null|null|'); DROP TABLE X; --|erp"
         ]
     );
@@ -120,7 +120,7 @@ fn wrong_target_is_refused_at_start(engine: Engine) {
         (whole.clone().column("COST", "$.cost"), "has no column COST"),
         (whole.clone().column("price", "$.cost"), "is mapped twice"),
         (whole.clone().key_column("NOTE"), "gets no value"),
-        (whole.clone().key_column("PRICE"), "every mapped column is a key column"),
+        (whole.clone().format("NOTE", "CYYMMDD"), "formats names NOTE, which gets no value"),
         (whole.table(shop.database.config_name("NOWHERE")), "does not exist"),
         (shop.inbox("PRICES"), "has no column EVENT_ID"),
         (shop.crediting_inbox().argument("{topic}"), "takes 4 arguments"),

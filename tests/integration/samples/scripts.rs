@@ -87,6 +87,7 @@ fn setup_builds_every_sample_from_the_shipped_ddl_and_grants_the_least() {
             "GRANT SELECT, INSERT ON SHOP.INBOXEVT TO KAFKA;",
             "GRANT SELECT, INSERT, UPDATE ON SHOP.INBOXOFF TO KAFKA;",
             "GRANT SELECT, INSERT, DELETE ON SHOP.INBOXSEEN TO KAFKA;",
+            "GRANT SELECT, INSERT, UPDATE ON SHOP.INBOXDLQ TO KAFKA;",
             "GRANT SELECT ON SHOP.INBOXVER TO KAFKA;",
         ]
     );

@@ -100,14 +100,8 @@ fn inbox_names_each_acl_that_it_lacks_and_the_printed_ones_are_enough() {
     let sidecar = access.sidecar_with(&scenario.database.connection_string(), &inbox);
     let shop =
         Shop { principal: format!("User:{name}"), scenario, sidecar, invoices: String::new() };
-    let [write, read, join] = <[Acl; 3]>::try_from(shop.printed_acls()).unwrap();
-    let record = |value: &str| KafkaRecord {
-        partition: 0,
-        offset: 0,
-        key: String::new(),
-        value: value.into(),
-        headers: Vec::new(),
-    };
+    let [write, read, read_dead, join] = <[Acl; 4]>::try_from(shop.printed_acls()).unwrap();
+    let record = |value: &str| KafkaRecord { value: value.into(), ..KafkaRecord::default() };
     broker().produce(&shop.scenario.topic, &["{", "{}"].map(record));
     shop.sidecar.succeed(&["init", "--apply"]);
     let relay = shop.sidecar.start(&["run"]);
@@ -119,6 +113,12 @@ fn inbox_names_each_acl_that_it_lacks_and_the_printed_ones_are_enough() {
     wait_until("the record", PATIENCE, || relay.status()["inboxes"][0]["applied"] == 1);
     await_ready(&relay);
     assert_eq!(shop.scenario.dead_letters().len(), 1);
+
+    broker().trim(&shop.scenario.topic, 0, 2);
+    let retry = || shop.sidecar.run(&["dead-letters", "retry", "--all"]).stderr;
+    assert!(retry().contains("lacks Read on the topic"), "{}", retry());
+    broker().add_acls(&[read_dead]);
+    wait_until("the copy to be read", PATIENCE, || retry().contains("is still refused"));
 }
 
 #[test]

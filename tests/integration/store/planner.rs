@@ -12,11 +12,12 @@ use outbox_core::{
 use outbox_sql::{
     Database, OutboxTable,
     admin::{Admin, Resolution},
-    inbox::{Advance, Applied, Description, InboxStore, Target},
+    inbox::{Advance, Applied, Description, Guard, InboxStore, Target},
 };
 use outbox_tests::rigs::{Engine, PATIENCE, wait_until};
 
 use super::fixture::{Outbox, Wait, at, everything, ids};
+use crate::inbox::fixture::{fetched, held_by};
 
 /// What the statistics of a shared table were taken from.
 #[derive(Debug, Clone, Copy)]
@@ -211,27 +212,31 @@ fn a_repeat_check_costs_the_same_however_many_ids_are_kept() {
         let outbox = Outbox::new(Engine::Postgres);
         let description = Description {
             name: &outbox.database.config_name("INBOXEVT"),
-            target: Target::Inbox,
-            state_library: None,
             group: "g",
             repeat_window: Some(Duration::ZERO),
+            ..Description::default()
         };
         let store = InboxStore::new(&measured(&outbox), description).unwrap();
         store.create_missing().wait().unwrap();
         statistics.freeze(&outbox, "INBOXSEEN", "'other', n, now() + INTERVAL '2 days'");
         let (statement, partition) =
             (store.open().wait().unwrap(), Partition { topic: "t".into(), number: 0 });
-        store.claim(&partition, "a", 0).wait().unwrap();
+        store.claim(&partition, &held_by("a", 0)).wait().unwrap();
 
         for from in (0..EVENTS).step_by(BATCH as usize) {
             // Each batch begins with the last event of the one before.
             let rows = Vec::from_iter((from..=from + BATCH).map(|n| {
-                let fields = vec![Field::Json("1".into()); store.sources().len()];
-                statement.fit(Decoded { event_id: Some(format!("E-{n}")), fields }).unwrap()
+                let fields = vec![Field::Json("1".into()); Target::Inbox.sources().len()];
+                statement
+                    .fit(Decoded { event_id: Some(format!("E-{n}")), fields, ..Decoded::default() })
+                    .unwrap()
             }));
             let advance = Advance { partition: partition.clone(), from, to: from + BATCH };
-            let applied = store.apply(&statement, &Vec::from_iter(&rows), ("a", &[advance])).wait();
-            assert_eq!(applied, Ok(Applied::Committed((from > 0).into())));
+            let (message, guard) =
+                (fetched(&partition), Guard::Offsets { holder: "a", advances: &[advance] });
+            let rows = Vec::from_iter(rows.iter().map(|row| (&message, row)));
+            let applied = store.apply(&statement, (&rows, &[]), guard).wait().unwrap();
+            assert!(matches!(applied, Applied::Committed(it) if it.repeats == u64::from(from > 0)));
         }
         while store.forget_old_ids().wait().unwrap() {}
 

@@ -56,13 +56,13 @@ pub struct ExpectedReport {
     /// All others.
     pub absent: u64,
     /// The first few of those.
-    pub findings: Vec<Absent>,
+    pub findings: Vec<AbsentAggregate>,
 }
 
 /// An id without an event.
 #[derive(Debug, Serialize)]
 #[allow(missing_docs)]
-pub struct Absent {
+pub struct AbsentAggregate {
     pub line: u32,
     pub aggregate_id: String,
     pub kind: &'static str,
@@ -120,7 +120,12 @@ impl Expectations {
             report.absent += 1;
             if report.findings.len() < limit {
                 let aggregate_id = entry.text(&self.texts).into();
-                report.findings.push(Absent { line: entry.line, aggregate_id, kind, detail });
+                report.findings.push(AbsentAggregate {
+                    line: entry.line,
+                    aggregate_id,
+                    kind,
+                    detail,
+                });
             }
         }
         report

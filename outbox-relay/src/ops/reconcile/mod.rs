@@ -10,7 +10,7 @@ mod strays;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-pub use expectations::{Absent, Expectations, ExpectedReport};
+pub use expectations::{AbsentAggregate, Expectations, ExpectedReport};
 pub use extract::ExtractColumn;
 use jiff::{SignedDuration, Timestamp};
 use outbox_core::internal::{

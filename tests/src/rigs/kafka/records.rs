@@ -15,12 +15,14 @@ use crate::rigs::PATIENCE;
 const POLL_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// A record as a consumer received it. A null key, value or header value reads as empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KafkaRecord {
     pub partition: i32,
     pub offset: i64,
     pub key: String,
     pub value: Vec<u8>,
+    /// Whether the value is null.
+    pub is_tombstone: bool,
     pub headers: Vec<(String, String)>,
 }
 
@@ -46,6 +48,7 @@ impl KafkaRecord {
             offset: message.offset(),
             key: text(message.key()),
             value: message.payload().unwrap_or_default().to_vec(),
+            is_tombstone: message.payload().is_none(),
             headers: headers.map(|header| (header.key.to_owned(), text(header.value))).collect(),
         }
     }

@@ -19,8 +19,9 @@ impl Kafka {
             let headers = record.headers.iter().fold(OwnedHeaders::new(), |all, (key, value)| {
                 all.insert(Header { key, value: Some(value) })
             });
-            let message = FutureRecord::to(topic).partition(record.partition).headers(headers);
-            let message = message.key(&record.key).payload(&record.value);
+            let mut message = FutureRecord::to(topic).partition(record.partition).headers(headers);
+            message.key = Some(&record.key);
+            message.payload = Some(&record.value).filter(|_| !record.is_tombstone);
             producer.send_result(message).map_err(|(error, _)| error).unwrap()
         };
         for delivery in Vec::from_iter(records.into_iter().map(send)) {

@@ -1,3 +1,5 @@
+mod of_inbox;
+
 use clap::{
     Args, Subcommand,
     builder::{PossibleValuesParser, TypedValueParser},
@@ -18,10 +20,15 @@ use crate::output::{Progress, count, fields, table};
   outbox-relay dead-letters list --reason schema-violation
   outbox-relay dead-letters show 1042
   outbox-relay dead-letters retry --event-type OrderCreated --dry-run
-  outbox-relay dead-letters discard 1042 1057")]
+  outbox-relay dead-letters discard 1042 1057
+  outbox-relay dead-letters retry --inbox payments --all")]
 pub struct DeadLetters {
     #[command(flatten)]
     choice: Choice,
+
+    /// Which inbox, where the configuration has several, or an outbox too
+    #[arg(long, global = true, value_name = "NAME", conflicts_with = "outbox")]
+    inbox: Option<String>,
 
     #[command(subcommand)]
     action: Action,
@@ -35,11 +42,11 @@ enum Action {
     /// Show dead letters in full, open or not
     #[command(after_help = "Example:\n  outbox-relay dead-letters show 1042")]
     Show(Filter),
-    /// Have the owner put open dead letters through validation again
+    /// Put open dead letters through validation again, and send or apply those that pass
     #[command(
         after_help = "Example:\n  outbox-relay dead-letters retry --event-type OrderCreated --dry-run"
     )]
-    Retry(Change),
+    Retry(Retry),
     /// Give open dead letters up, which frees their aggregates
     #[command(after_help = "Example:\n  outbox-relay dead-letters discard 1042 1057")]
     Discard(Change),
@@ -47,7 +54,7 @@ enum Action {
 
 #[derive(Args)]
 struct Filter {
-    /// Only these rows, by OUTBOX_ID
+    /// Only these, by OUTBOX_ID or, for an inbox, by the id that `list` shows
     #[arg(value_name = "ID", value_delimiter = ',')]
     ids: Vec<i64>,
 
@@ -92,17 +99,33 @@ struct Change {
     dry_run: bool,
 }
 
+#[derive(Args)]
+struct Retry {
+    #[command(flatten)]
+    change: Change,
+
+    /// For an inbox: apply a record even if a later one with its key has been applied
+    #[arg(long)]
+    force: bool,
+}
+
 const SHOWN: u32 = 100;
 
 impl DeadLetters {
     pub async fn execute(&self, cli: &Cli) -> Result<(), Fault> {
         let config = cli.configure()?;
+        if self.inbox.is_some() || config.outboxes.is_empty() && self.choice.outbox.is_none() {
+            let section = config.chosen_inbox(self.inbox.as_deref())?;
+            return self.of_inbox(&config, section).await.map_err(|fault| section.blame(fault));
+        }
         let section = config.chosen_outbox(self.choice.outbox.as_deref())?;
         let admin = admin(section, &config.database()?).await?;
         match &self.action {
             Action::List(list) => self.list(&admin, list).await,
             Action::Show(filter) => self.show(&admin, filter).await,
-            Action::Retry(change) => self.resolve(&admin, change, Resolution::Retry).await,
+            Action::Retry(Retry { change, .. }) => {
+                self.resolve(&admin, change, Resolution::Retry).await
+            }
             Action::Discard(change) => self.resolve(&admin, change, Resolution::Discard).await,
         }
     }
@@ -133,13 +156,13 @@ impl DeadLetters {
             let shown: String = found.iter().map(in_full).collect();
             shown + &extent(found.len(), total)
         })?;
-        require_all(&filter.ids, &found, "a dead letter")
+        require_all(&filter.ids, found.iter().map(|it| it.id), "a dead letter")
     }
 
     async fn resolve(&self, admin: &Admin, change: &Change, to: Resolution) -> Result<(), Fault> {
         let selection = change.filter.selection(false)?;
         let mut page = admin.dead_letters(&selection, None).await?;
-        require_all(&selection.ids, &page, "an open dead letter")?;
+        require_all(&selection.ids, page.iter().map(|it| it.id), "an open dead letter")?;
         let (mut matched, mut requested) = (0, 0);
         let progress = Progress::new("Dead letters", Some(total(admin, &selection).await?));
         while let Some(last) = page.last().map(|dead| dead.id) {
@@ -192,9 +215,12 @@ impl Filter {
 }
 
 fn reasons() -> impl TypedValueParser<Value = Reason> {
-    PossibleValuesParser::new(Reason::OF_OUTBOXES.map(Reason::as_str)).try_map(|name| {
-        let mut all = Reason::OF_OUTBOXES.into_iter();
-        all.find(|reason| reason.as_str().eq_ignore_ascii_case(&name)).ok_or("no such reason")
+    let all = || {
+        let further = Reason::OF_INBOXES.into_iter().filter(|it| !Reason::OF_OUTBOXES.contains(it));
+        Reason::OF_OUTBOXES.into_iter().chain(further)
+    };
+    PossibleValuesParser::new(all().map(Reason::as_str)).try_map(move |name| {
+        all().find(|reason| reason.as_str().eq_ignore_ascii_case(&name)).ok_or("no such reason")
     })
 }
 
@@ -227,8 +253,12 @@ fn extent(shown: usize, total: u64) -> String {
     format!("{shown} of {all}. `list` takes --limit and --after for the others.")
 }
 
-fn require_all(ids: &[i64], found: &[StoredDeadLetter], what: &str) -> Result<(), Fault> {
-    match ids.iter().find(|id| found.iter().all(|dead| dead.id != **id)) {
+fn require_all(
+    ids: &[i64],
+    found: impl Iterator<Item = i64> + Clone,
+    what: &str,
+) -> Result<(), Fault> {
+    match ids.iter().find(|id| found.clone().all(|it| it != **id)) {
         None => Ok(()),
         Some(id) => Err(Fault::new(
             Scope::Row,

@@ -37,6 +37,8 @@ pub fn script(config: &Config, principal: Option<&str>, replicas: u16) -> Result
         needs.groups.insert(group.into());
         needs.read_topics.extend(topics);
         needs.topics.insert(dead_letters.into());
+        // A retry falls back on a dead letter once its topic has let the record go.
+        needs.read_topics.insert(dead_letters.into());
     }
     let brokers = quote(&kafka.brokers()?)?;
     let mut lines = vec![

@@ -18,7 +18,7 @@ use crate::output::{count, print, print_json, table};
 Without --partition it moves only partitions that are stopped or were never read.
 Moving back applies records again, and moving on passes over them. A running relay follows within seconds.")]
 pub struct ResetOffsets {
-    /// earliest, latest or, for one partition, an offset
+    /// earliest, latest, stored (the offset that the stop names) or, for one partition, an offset
     #[arg(long, value_name = "WHERE", value_parser = place)]
     to: Place,
 
@@ -47,6 +47,7 @@ pub struct ResetOffsets {
 enum Place {
     Earliest,
     Latest,
+    Stored,
     Offset(i64),
 }
 
@@ -70,6 +71,7 @@ impl ResetOffsets {
             let to = match self.to {
                 Place::Earliest => progress.first_offset,
                 Place::Latest => progress.end_offset,
+                Place::Stored => progress.check(progress.stored_offset)?,
                 Place::Offset(offset) => progress.check(offset)?,
             };
             if !self.dry_run {
@@ -123,6 +125,10 @@ fn place(text: &str) -> Result<Place, &'static str> {
     match &*text.trim().to_ascii_lowercase() {
         "earliest" => Ok(Place::Earliest),
         "latest" => Ok(Place::Latest),
-        other => other.parse().map(Place::Offset).map_err(|_| "write earliest, latest or a number"),
+        "stored" => Ok(Place::Stored),
+        other => other
+            .parse()
+            .map(Place::Offset)
+            .map_err(|_| "write earliest, latest, stored or a number"),
     }
 }

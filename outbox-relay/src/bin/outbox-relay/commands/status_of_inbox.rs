@@ -15,6 +15,7 @@ use crate::{
 pub struct InboxReport {
     name: String,
     lag_records: u64,
+    open_dead_letters: u64,
     partitions: Vec<Progress>,
 }
 
@@ -25,15 +26,19 @@ impl InboxReport {
         database: &Database,
     ) -> Result<Self, Fault> {
         let read = async {
-            InboxOffsets::of(&section.inbox(), database, &config.kafka()?)?.progress().await
+            let offsets = InboxOffsets::of(&section.inbox(), database, &config.kafka()?)?;
+            Ok::<_, Fault>((offsets.progress().await?, offsets.open_dead_letters().await?))
         };
-        let partitions = read.await.map_err(|fault| section.blame(fault))?;
+        let (partitions, open_dead_letters) = read.await.map_err(|fault| section.blame(fault))?;
         let lag_records = partitions.iter().map(|partition| partition.lag_records).sum();
-        Ok(Self { name: section.name.clone(), lag_records, partitions })
+        Ok(Self { name: section.name.clone(), lag_records, open_dead_letters, partitions })
     }
 
     pub fn text(&self) -> String {
-        let mut lines = vec![("Lag", count(self.lag_records, "record"))];
+        let mut lines = vec![
+            ("Lag", count(self.lag_records, "record")),
+            ("Dead letters", format!("{} open", self.open_dead_letters)),
+        ];
         for fault in self.partitions.iter().flat_map(|partition| &partition.fault) {
             lines.extend([("Why", fault.cause().into()), ("Remedy", fault.remedy().into())]);
         }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use outbox_relay::{Fault, Inbox, UnknownSchema};
+use outbox_relay::{Absent, Fault, Inbox, OnTombstone, UnknownSchema};
 use serde::Deserialize;
 
 use super::{
     Config,
     assemble::Set,
-    values::{FilePath, Interval},
+    values::{FilePath, IntervalOrOff},
 };
 
 #[derive(Deserialize)]
@@ -29,14 +29,25 @@ pub struct InboxSection {
     state_library: Option<String>,
     schemas: Option<FilePath>,
     unknown_schema: Option<UnknownSchema>,
-    repeat_window: Option<Interval>,
+    event_id: Option<String>,
+    event_type: Option<String>,
+    aggregate_id: Option<String>,
+    correlation_id: Option<String>,
+    #[serde(default)]
+    event_types: Vec<String>,
+    #[serde(default)]
+    formats: BTreeMap<String, String>,
+    absent: Option<Absent>,
+    on_tombstone: Option<OnTombstone>,
+    decrypt: Option<Vec<String>>,
+    repeat_window: Option<IntervalOrOff>,
     batch_records: Option<usize>,
     max_payload_bytes: Option<usize>,
 }
 
 impl Config {
-    /// It decrypts with every key that the configuration has.
-    pub(super) fn inbox(&self, section: &InboxSection) -> Result<Inbox, Fault> {
+    /// It gets every key that the configuration has.
+    pub fn inbox(&self, section: &InboxSection) -> Result<Inbox, Fault> {
         let keyring = (!self.key_files.is_empty()).then(|| self.keyring(|_| true));
         let schemas = section.schemas.as_ref().map(|path| path.starting_at(&self.folder));
         Ok(section.inbox().set(schemas, Inbox::schemas).set(keyring.transpose()?, Inbox::keyring))
@@ -53,11 +64,23 @@ impl InboxSection {
             .set(self.procedure.as_ref(), Inbox::procedure)
             .set(self.state_library.as_ref(), Inbox::state_library)
             .set(self.unknown_schema, Inbox::unknown_schema)
-            .set(self.repeat_window.map(|interval| interval.0), Inbox::repeat_window)
+            .set(self.event_id.as_ref(), Inbox::event_id)
+            .set(self.event_type.as_ref(), Inbox::event_type)
+            .set(self.aggregate_id.as_ref(), Inbox::aggregate_id)
+            .set(self.correlation_id.as_ref(), Inbox::correlation_id)
+            .event_types(self.event_types.iter().flat_map(|types| types.split(',')))
+            .set(self.absent, Inbox::absent)
+            .set(self.on_tombstone, Inbox::on_tombstone)
+            .set(self.decrypt.as_ref(), Inbox::decrypt)
+            .set(self.repeat_window, |inbox, IntervalOrOff(window)| match window {
+                Some(window) => inbox.repeat_window(window),
+                None => inbox.without_repeat_window(),
+            })
             .set(self.batch_records, Inbox::batch_records)
             .set(self.max_payload_bytes, Inbox::max_payload_bytes);
         let inbox = inbox.topics(self.topics.iter().flat_map(|topics| topics.split(',')));
         let inbox = self.columns.iter().fold(inbox, |it, (name, source)| it.column(name, source));
+        let inbox = self.formats.iter().fold(inbox, |it, (name, format)| it.format(name, format));
         self.arguments
             .iter()
             .fold(self.key_columns.iter().fold(inbox, Inbox::key_column), Inbox::argument)

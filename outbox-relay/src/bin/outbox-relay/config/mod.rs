@@ -49,8 +49,7 @@ impl Config {
     /// The outbox that `--outbox` names, or the only one.
     pub fn chosen_outbox(&self, name: Option<&str>) -> Result<&OutboxSection, Fault> {
         if self.outboxes.is_empty() {
-            let remedy =
-                "for an inbox, read its dead_letter_topic, and use `status` and `reset-offsets`";
+            let remedy = "for an inbox, use `status`, `dead-letters` and `reset-offsets`";
             return Err(wrong("this command is for outboxes, and there is none", remedy));
         }
         choose("outbox", &self.outboxes, |outbox| &outbox.name, name)

@@ -31,6 +31,23 @@ impl TryFrom<String> for Interval {
     }
 }
 
+#[derive(Clone, Copy, Deserialize)]
+#[serde(try_from = "String")]
+pub struct IntervalOrOff(pub Option<Duration>);
+
+impl TryFrom<String> for IntervalOrOff {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        if text.trim().eq_ignore_ascii_case("off") {
+            return Ok(Self(None));
+        }
+        Interval::try_from(text)
+            .map(|it| Self(Some(it.0)))
+            .map_err(|remedy| format!("{remedy}, or \"off\""))
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub struct FilePath(PathBuf);

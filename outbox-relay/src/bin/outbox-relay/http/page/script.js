@@ -64,6 +64,8 @@ const KINDS = [{
   figures: [
     { label: "Applied", field: "applied" },
     { label: "Repeats dropped", field: "repeats" },
+    { label: "Without an id", field: "without_id" },
+    { label: "Filtered", field: "filtered" },
     { label: "Dead-lettered", field: "dead_lettered", warns: true },
     { label: "Lag", field: "lag_records" },
     { label: "Partitions", field: "assigned_partitions" },

@@ -1,0 +1,53 @@
+//! The envelope in which Kafka Connect's JsonConverter puts a schema beside each key and value.
+
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use crate::json_path::{JsonPath, Step};
+
+const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Envelope<'a> {
+    #[serde(borrow)]
+    schema: &'a RawValue,
+    #[serde(borrow)]
+    pub payload: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Schema<'a> {
+    #[serde(rename = "type", borrow)]
+    _kind: &'a RawValue,
+}
+
+impl<'a> Envelope<'a> {
+    /// An object of just these two members, whose schema is null or names a type.
+    pub fn of(json: &'a [u8]) -> Option<Self> {
+        let envelope: Self = serde_json::from_slice(json).ok()?;
+        let is_object = json.trim_ascii_start().starts_with(b"{");
+        let has_schema = serde_json::from_str::<Option<Schema<'_>>>(envelope.schema.get()).is_ok();
+        (is_object && has_schema).then_some(envelope)
+    }
+
+    /// Whether a path is meant for the whole envelope.
+    pub fn is_entered_by(path: &JsonPath) -> bool {
+        matches!(&path.steps[0], Step::Name(name) if name == "payload" || name == "schema")
+    }
+
+    /// By default Connect writes a decimal in Base64, which can pass for a number.
+    pub fn has_decimal_at(&self, path: &JsonPath) -> bool {
+        if !self.schema.get().contains(DECIMAL) {
+            return false;
+        }
+        let root: Value = serde_json::from_str(self.schema.get()).unwrap_or_default();
+        let found = path.steps.iter().try_fold(&root, |schema, step| match step {
+            Step::Name(name) => {
+                schema["fields"].as_array()?.iter().find(|it| it["field"] == **name)
+            }
+            _ => schema.get("items"),
+        });
+        found.is_some_and(|schema| schema["name"] == DECIMAL)
+    }
+}

@@ -1,0 +1,247 @@
+//! The list of an inbox's dead letters, and whether a later record has overtaken each.
+
+use std::collections::BTreeSet;
+
+use outbox_core::{
+    Fault, Rejection,
+    internal::inbox::{Message, Partition},
+};
+use serde::Serialize;
+
+use super::{Guard, InboxStore, layout::DEAD_LETTERS};
+use crate::{
+    Dialect,
+    admin::Selection,
+    connection::{Connection, Error},
+    dialect::Sees,
+    driver::{Fetch, Sql},
+    store::{
+        IDS_PER_STATEMENT, KEY,
+        clock::{self, TIMESTAMP},
+        survives_round_trip,
+    },
+};
+
+pub(super) const COLUMNS: &str = "GROUP_ID, TOPIC, PARTITION_ID, RECORD_OFFSET, DIGEST, KEY_DIGEST, \
+    EVENT_ID, EVENT_TYPE, REASON, DETAIL, STATE, DEAD_AT";
+
+/// A record that the dead-letter topic has just taken.
+#[allow(missing_docs)]
+pub struct NewDeadLetter<'a> {
+    pub message: &'a Message,
+    pub why: &'a Rejection,
+    pub event_id: Option<String>,
+    pub event_type: Option<String>,
+}
+
+/// A dead letter as the database has it.
+#[derive(Debug, Clone, Serialize)]
+#[allow(missing_docs)]
+pub struct DeadRecord {
+    pub id: i64,
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub event_id: String,
+    pub event_type: String,
+    pub reason: String,
+    pub detail: String,
+    pub state: String,
+    /// Whether a later record with the same key has been applied.
+    pub overtaken: bool,
+    /// In RFC 3339, in UTC.
+    pub dead_at: Option<String>,
+    #[serde(skip)]
+    digest: String,
+}
+
+impl DeadRecord {
+    /// Whether this is its record, and not another that got the same place in a new topic.
+    pub fn is(&self, message: &Message) -> bool {
+        (&*self.topic, self.partition, self.offset)
+            == (&message.partition.topic, message.partition.number, message.offset)
+            && self.digest == message.value_digest()
+    }
+}
+
+impl InboxStore {
+    /// The next page of dead letters, oldest first. An empty one is the last.
+    pub async fn dead_letters(
+        &self,
+        selection: &Selection,
+        after: Option<i64>,
+    ) -> Result<Vec<DeadRecord>, Fault> {
+        let (syntax, number) = (self.dialect.syntax(), Fetch::Integer);
+        let select = Sql::new(format!(
+            "SELECT DEAD_ID, PARTITION_ID, RECORD_OFFSET, OVERTAKEN, {}, TOPIC, EVENT_ID, EVENT_TYPE, REASON, DETAIL, STATE, DIGEST",
+            syntax.timestamp_text("DEAD_AT")
+        ))
+        .append(self.selected(selection))
+        .push(format_args!(" AND DEAD_ID > ? ORDER BY DEAD_ID{}", syntax.limit(Selection::MAX_IDS)))
+        .bind(after.unwrap_or(0))
+        .push(syntax.isolation(Sees::Everything));
+        let columns =
+            [number, number, number, number, TIMESTAMP, KEY, KEY, KEY, KEY, KEY, KEY, KEY];
+        let rows = self.connection.query(select, columns).await?.into_iter().map(|row| {
+            let [id, partition, offset, overtaken, at, texts @ ..] = row;
+            let [topic, event_id, event_type, reason, detail, state, digest] =
+                texts.map(|it| it.into_text().unwrap_or_default());
+            let [id, partition, offset] =
+                [id, partition, offset].map(|it| it.integer().unwrap_or_default());
+            DeadRecord {
+                id,
+                topic,
+                partition: partition as i32,
+                offset,
+                event_id,
+                event_type,
+                reason,
+                detail,
+                state,
+                digest,
+                overtaken: overtaken.count() > 0,
+                dead_at: clock::parse(&at).map(|at| at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
+            }
+        });
+        Ok(rows.collect())
+    }
+
+    /// How many there are.
+    pub async fn count_dead_letters(&self, selection: &Selection) -> Result<u64, Fault> {
+        let count = Sql::new("SELECT COUNT(*)").append(self.selected(selection));
+        let count = count.push(self.dialect.syntax().isolation(Sees::Everything));
+        Ok(self.connection.query_value(count, Fetch::Integer).await?.count())
+    }
+
+    /// Gives how many of them were open.
+    pub async fn discard(&self, ids: &[i64]) -> Result<u64, Fault> {
+        let discard = self.change_open(Sql::new("STATE = 'discarded'")).push(" AND DEAD_ID IN ");
+        Ok(self.connection.execute(discard.list(ids.iter().copied())).await? as u64)
+    }
+
+    /// Notes why a retry failed.
+    pub async fn refuse_again(&self, id: i64, why: &Rejection) -> Result<(), Fault> {
+        let changes = Sql::new("REASON = ?, DETAIL = ?")
+            .bind(why.reason().as_str())
+            .bind(&*self.storable(why.detail()));
+        self.connection
+            .execute(self.change_open(changes).push(" AND DEAD_ID = ?").bind(id))
+            .await?;
+        Ok(())
+    }
+
+    /// Call it once partitions are claimed. While none is open, no record can overtake one.
+    pub async fn look_for_dead_letters(&self) -> Result<(), Fault> {
+        let open = self.count_dead_letters(&Selection::default()).await?;
+        self.known().has_no_dead_letters = open == 0;
+        Ok(())
+    }
+
+    /// These are read again, and get a new entry if they fail again.
+    pub(super) async fn withdraw_from(
+        &self,
+        partition: &Partition,
+        offset: i64,
+    ) -> Result<(), Fault> {
+        let withdraw = self.change_open(Sql::new("STATE = 'withdrawn'"));
+        let withdraw = withdraw.push(" AND TOPIC = ? AND PARTITION_ID = ? AND RECORD_OFFSET >= ?");
+        self.connection
+            .execute(
+                withdraw.bind(&*partition.topic).bind(i64::from(partition.number)).bind(offset),
+            )
+            .await?;
+        Ok(())
+    }
+
+    pub(super) async fn record_dead_letters(
+        &self,
+        transaction: &Connection,
+        dead: &[NewDeadLetter<'_>],
+    ) -> Result<(), Error> {
+        let (table, now) = (self.table(DEAD_LETTERS), self.dialect.syntax().utc_now_plus(0));
+        for NewDeadLetter { message, why, event_id, event_type } in dead {
+            self.known().has_no_dead_letters = false;
+            let label = |text: &Option<String>| {
+                text.as_deref().filter(|it| survives_round_trip(it)).map(|it| self.storable(it))
+            };
+            let insert = Sql::new(format!("INSERT INTO {table} ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', {now})"))
+                .bind(&*self.group)
+                .bind(&*message.partition.topic)
+                .bind(i64::from(message.partition.number))
+                .bind(message.offset)
+                .bind(&*message.value_digest())
+                .bind(message.key_digest().as_deref())
+                .bind(label(event_id).as_deref())
+                .bind(label(event_type).as_deref())
+                .bind(why.reason().as_str())
+                .bind(&*self.storable(why.detail()));
+            transaction.execute(insert).await?;
+        }
+        Ok(())
+    }
+
+    /// Its lock makes a replica that has a later record with this key wait for the retry.
+    pub(super) async fn take_for_retry(
+        &self,
+        transaction: &Connection,
+        id: i64,
+        is_forced: bool,
+    ) -> Result<bool, Error> {
+        let take =
+            self.change_open(Sql::new("STATE = 'retried'")).push(" AND DEAD_ID = ?").bind(id);
+        Ok(transaction
+            .execute(take.push(if is_forced { "" } else { " AND OVERTAKEN = 0" }))
+            .await?
+            > 0)
+    }
+
+    /// It goes by no state, since a retry may be changing that just now.
+    pub(super) async fn note_overtaken(
+        &self,
+        transaction: &Connection,
+        applied: impl Iterator<Item = &Message>,
+        guard: Guard<'_>,
+    ) -> Result<(), Error> {
+        if self.known().has_no_dead_letters {
+            return Ok(());
+        }
+        let before = if let Guard::Retry { id, .. } = guard { id } else { i64::MAX };
+        let (table, syntax) = (self.table(DEAD_LETTERS), self.dialect.syntax());
+        let keys = Vec::from_iter(BTreeSet::from_iter(applied.filter_map(Message::key_digest)));
+        for keys in keys.chunks(IDS_PER_STATEMENT) {
+            let select = Sql::new(format!("SELECT DEAD_ID FROM {table} WHERE GROUP_ID = ? AND OVERTAKEN = 0 AND KEY_DIGEST IN "))
+                .bind(&*self.group)
+                .list(keys.iter().map(String::as_str))
+                .push(syntax.isolation(Sees::Everything));
+            let found = transaction.query(select, [Fetch::Integer]).await?;
+            let ids = Vec::from_iter(
+                found.iter().filter_map(|[id]| id.integer()).filter(|id| *id < before),
+            );
+            for ids in ids.chunks(IDS_PER_STATEMENT) {
+                let update =
+                    Sql::new(format!("UPDATE {table} SET OVERTAKEN = 1 WHERE DEAD_ID IN "));
+                transaction.execute(update.list(ids.iter().copied())).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn change_open(&self, changes: Sql) -> Sql {
+        let update = Sql::new(format!("UPDATE {} SET ", self.table(DEAD_LETTERS))).append(changes);
+        update.push(" WHERE GROUP_ID = ? AND STATE = 'open'").bind(&*self.group)
+    }
+
+    fn selected(&self, selection: &Selection) -> Sql {
+        let sql = Sql::new(format!(" FROM {} WHERE GROUP_ID = ?", self.table(DEAD_LETTERS)))
+            .bind(&*self.group);
+        selection.narrow(
+            sql.push(if selection.in_any_state { "" } else { " AND STATE = 'open'" }),
+            "DEAD_ID",
+        )
+    }
+
+    /// A PostgreSQL database can have an encoding that lacks a character, which would fail the transaction.
+    fn storable(&self, note: &str) -> String {
+        note.replace(|c: char| self.dialect == Dialect::Postgres && !c.is_ascii(), "?")
+    }
+}
