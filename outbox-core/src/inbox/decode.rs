@@ -55,10 +55,20 @@ pub struct Decoded {
     pub event_id: Option<String>,
     /// Stands for its value, less the encrypted fields.
     pub digest: String,
+    /// Stands for the key of its row, in an upsert.
+    pub row_digest: Option<String>,
     /// Whether it has no value.
     pub is_tombstone: bool,
     /// One for each source.
     pub fields: Vec<Field>,
+}
+
+/// What could be read of a bad record.
+#[allow(missing_docs)]
+pub struct Labels {
+    pub event_id: Option<String>,
+    pub event_type: Option<String>,
+    pub row_digest: Option<String>,
 }
 
 impl Decoder {
@@ -86,8 +96,8 @@ impl Decoder {
         .await
     }
 
-    /// A bad record's event id and type, as far as they can be read.
-    pub fn labels(&self, message: &Message) -> [Option<String>; 2] {
+    /// A bad record's event id, type and row, as far as they can be read.
+    pub fn labels(&self, message: &Message) -> Labels {
         let headers = message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
         let value = unpad_payload(message.value.as_deref().unwrap_or_default());
         let received = &Received::parse(headers, value).unwrap_or_default();
@@ -97,7 +107,12 @@ impl Decoder {
             payload.and_then(|it| Envelope::of(it.as_bytes())).filter(|_| !self.maps_envelope());
         let payload = envelope.map(|it| it.payload.get()).or(payload).map(Document::new);
         let parts = Parts { message, received, payload, envelope: None };
-        [Source::EventId, Source::EventType].map(|source| self.id(&parts, &source).ok().flatten())
+        let read = |source: &Source| self.id(&parts, source).ok().flatten();
+        Labels {
+            event_id: read(&Source::EventId),
+            event_type: read(&Source::EventType),
+            row_digest: row_digest(self.keys.iter().map(|at| read(&self.sources[*at]))),
+        }
     }
 
     fn decode_one(
@@ -246,6 +261,7 @@ impl Decoder {
             fields,
             ..Decoded::default()
         };
+        decoded.row_digest = row_digest(self.keys.iter().map(|at| decoded.fields[*at].as_id()));
         if self.drops_repeats && decoded.event_id.is_some() {
             // The same value is no repeat under another type, or for another row.
             let event_type = self.id(parts, &Source::EventType)?.unwrap_or_default();
@@ -261,6 +277,11 @@ impl Decoder {
     fn id(&self, parts: &Parts<'_>, source: &Source) -> Result<Option<String>, Rejection> {
         Ok(parts.field(self.ids.resolve(source))?.as_id().map(Into::into))
     }
+}
+
+fn row_digest(keys: impl Iterator<Item = Option<impl AsRef<str>>>) -> Option<String> {
+    let keys = keys.collect::<Option<Vec<_>>>().filter(|keys| !keys.is_empty())?;
+    Some(digest(keys.iter().map(|key| key.as_ref().as_bytes())))
 }
 
 fn validate(

@@ -3,7 +3,7 @@ use std::{fmt, sync::Arc};
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-use crate::{Event, Position, Record, Rejection};
+use crate::{Event, Position, Record, Rejection, protect::without_ciphertext};
 
 /// One partition of one topic.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +60,10 @@ impl Message {
     }
 
     /// Tells this record from another at the same offset, as in a topic that was made anew.
+    /// It leaves out encrypted fields, which differ in each copy of an event.
     pub fn value_digest(&self) -> String {
-        digest([self.key.as_deref().unwrap_or_default()].into_iter().chain(self.value.as_deref()))
+        let value = self.value.as_deref().map(without_ciphertext);
+        digest([self.key.as_deref().unwrap_or_default()].into_iter().chain(value.as_deref()))
     }
 
     /// The record that this dead letter is a copy of.

@@ -11,7 +11,7 @@ mod observer;
 mod policy;
 mod source;
 
-pub use decode::{Decoded, Decoder};
+pub use decode::{Decoded, Decoder, Labels};
 pub use decrypt::Decryption;
 pub use message::{Message, Partition, digest};
 pub use metrics::InboxMetrics;

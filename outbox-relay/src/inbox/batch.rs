@@ -102,9 +102,10 @@ impl Term<'_> {
             }
             self.inbox.send_dead_letters(&dead).await?;
         }
-        let listed = Vec::from_iter(dead.iter().map(|(message, why)| {
-            let [event_id, event_type] = self.inbox.decoder.labels(message);
-            NewDeadLetter { message, why, event_id, event_type }
+        let listed = Vec::from_iter(dead.iter().map(|(message, why)| NewDeadLetter {
+            message,
+            why,
+            labels: self.inbox.decoder.labels(message),
         }));
         let applied = self.transact((&rows, &listed), &ends).await?;
         let Applied::Committed(tally) = applied else { return Ok(applied) };

@@ -64,12 +64,11 @@ pub(crate) fn fault(
     let (Range { first, end }, offset) = (range, stored.next_offset);
     let reset = format!("`outbox-relay reset-offsets --inbox {inbox} --to");
     let apply_all = format!("to apply all that it now has, run {reset} earliest`");
-    let go_on = format!(
-        "to go on from there, run {reset} stored`; with `--to earliest` all is applied again"
-    );
+    let go_on =
+        format!("to go on from there, run {reset} stored`; `--to earliest` reads it all again");
     let (problem, remedy) = match stored.stop? {
         Stop::NewTopic => (
-            format!("its topic was made anew, so its stored offset of {offset} is another topic's"),
+            "its topic was made anew, so its stored offset belongs to the former one".into(),
             apply_all,
         ),
         Stop::OffsetLost => (
@@ -78,10 +77,7 @@ pub(crate) fn fault(
             ),
             go_on,
         ),
-        Stop::OtherGroup => (
-            format!("another group has applied it to the same target, up to offset {offset}"),
-            go_on,
-        ),
+        Stop::OtherGroup => ("another group has applied it to the same target".into(), go_on),
         Stop::OutOfRange if offset < first => (
             format!(
                 "its stored offset is {offset}, but Kafka has deleted all before {first} unapplied"

@@ -1,7 +1,7 @@
 //! An inbox's stored offsets, beside what Kafka has.
 
 use outbox_core::internal::inbox::Partition;
-use outbox_sql::inbox::InboxStore;
+use outbox_sql::inbox::{InboxStore, Stop};
 use serde::Serialize;
 
 use crate::{
@@ -36,6 +36,8 @@ pub struct Progress {
     pub stored_offset: i64,
     #[serde(skip)]
     topic_id: Option<String>,
+    #[serde(skip)]
+    stop: Option<Stop>,
 }
 
 impl InboxOffsets {
@@ -60,6 +62,22 @@ impl InboxOffsets {
     pub async fn reset(&self, of: &Progress, offset: i64) -> Result<(), Fault> {
         let partition = Partition { topic: of.topic.as_str().into(), number: of.partition };
         self.store.reset(&partition, offset, of.topic_id.as_deref()).await
+    }
+
+    /// Has a partition go on from its stored offset, or from that of the group that had it before.
+    pub async fn resume(&self, of: &Progress) -> Result<i64, Fault> {
+        let partition = Partition { topic: of.topic.as_str().into(), number: of.partition };
+        if of.stop == Some(Stop::OtherGroup)
+            && let Some(offset) = self.store.take_over(&partition, of.topic_id.as_deref()).await?
+        {
+            return Ok(offset);
+        }
+        self.reset(of, of.stored_offset).await.map(|()| of.stored_offset)
+    }
+
+    /// What keeps every record from being applied, as far as the database shows it.
+    pub async fn target_fault(&self) -> Option<Fault> {
+        self.store.open().await.err()
     }
 }
 
@@ -91,7 +109,12 @@ pub(super) async fn progress(
         |(partition, first)| {
             let (range, stored, topic_id) =
                 (ranges[&partition], stored.get(&partition), ids.get(&partition.topic));
-            let row = start::review(stored.cloned().unwrap_or(first), range, topic_id);
+            let mut row = start::review(stored.cloned().unwrap_or(first.clone()), range, topic_id);
+            match row.stop {
+                Some(Stop::OtherGroup) => row.next_offset = row.next_offset.max(first.next_offset),
+                Some(Stop::NewTopic) => row.next_offset = range.first,
+                _ => {}
+            }
             Progress {
                 topic: partition.topic.to_string(),
                 partition: partition.number,
@@ -103,6 +126,7 @@ pub(super) async fn progress(
                 fault: start::fault(name, &partition, &row, range),
                 stored_offset: row.next_offset,
                 topic_id: topic_id.cloned(),
+                stop: row.stop,
             }
         },
     );

@@ -91,8 +91,7 @@ impl InboxStore {
                 return Ok(Applied::Fenced);
             }
             let fresh = self.keep_first_copies(&transaction, records).await?;
-            self.note_overtaken(&transaction, fresh.iter().map(|(message, _)| *message), guard)
-                .await?;
+            self.note_overtaken(&transaction, &fresh, guard).await?;
             self.record_dead_letters(&transaction, dead).await?;
             let rows = Vec::from_iter(fresh.iter().map(|(_, row)| *row));
             self.write(&transaction, statement, &rows).await?;

@@ -41,7 +41,9 @@ impl InboxStore {
             Failure::Target(error) => error,
         };
         let (reason, what) = match error.class {
-            ErrorClass::UnfitValue => (Reason::UnfitValue, "a value does not fit its column"),
+            ErrorClass::UnfitValue => {
+                (Reason::UnfitValue, "the database refused a value, or a result that it computed")
+            }
             ErrorClass::Unconvertible => {
                 (Reason::UnfitValue, "a value has a character that its column's encoding lacks")
             }

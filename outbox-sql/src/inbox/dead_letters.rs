@@ -1,14 +1,12 @@
-//! The list of an inbox's dead letters, and whether a later record has overtaken each.
-
-use std::collections::BTreeSet;
+//! The list of an inbox's dead letters.
 
 use outbox_core::{
     Fault, Rejection,
-    internal::inbox::{Message, Partition},
+    internal::inbox::{Labels, Message, Partition},
 };
 use serde::Serialize;
 
-use super::{Guard, InboxStore, layout::DEAD_LETTERS};
+use super::{InboxStore, layout::DEAD_LETTERS};
 use crate::{
     Dialect,
     admin::Selection,
@@ -16,22 +14,21 @@ use crate::{
     dialect::Sees,
     driver::{Fetch, Sql},
     store::{
-        IDS_PER_STATEMENT, KEY,
+        KEY,
         clock::{self, TIMESTAMP},
         survives_round_trip,
     },
 };
 
 pub(super) const COLUMNS: &str = "GROUP_ID, TOPIC, PARTITION_ID, RECORD_OFFSET, DIGEST, KEY_DIGEST, \
-    EVENT_ID, EVENT_TYPE, REASON, DETAIL, STATE, DEAD_AT";
+    ROW_DIGEST, OVERTAKEN, EVENT_ID, EVENT_TYPE, REASON, DETAIL, STATE, DEAD_AT";
 
 /// A record that the dead-letter topic has just taken.
 #[allow(missing_docs)]
 pub struct NewDeadLetter<'a> {
     pub message: &'a Message,
     pub why: &'a Rejection,
-    pub event_id: Option<String>,
-    pub event_type: Option<String>,
+    pub labels: Labels,
 }
 
 /// A dead letter as the database has it.
@@ -47,7 +44,7 @@ pub struct DeadRecord {
     pub reason: String,
     pub detail: String,
     pub state: String,
-    /// Whether a later record with the same key has been applied.
+    /// Whether a later record for the same key or row has been applied.
     pub overtaken: bool,
     /// In RFC 3339, in UTC.
     pub dead_at: Option<String>,
@@ -130,13 +127,6 @@ impl InboxStore {
         Ok(())
     }
 
-    /// Call it once partitions are claimed. While none is open, no record can overtake one.
-    pub async fn look_for_dead_letters(&self) -> Result<(), Fault> {
-        let open = self.count_dead_letters(&Selection::default()).await?;
-        self.known().has_no_dead_letters = open == 0;
-        Ok(())
-    }
-
     /// These are read again, and get a new entry if they fail again.
     pub(super) async fn withdraw_from(
         &self,
@@ -159,18 +149,24 @@ impl InboxStore {
         dead: &[NewDeadLetter<'_>],
     ) -> Result<(), Error> {
         let (table, now) = (self.table(DEAD_LETTERS), self.dialect.syntax().utc_now_plus(0));
-        for NewDeadLetter { message, why, event_id, event_type } in dead {
+        for letter in dead {
+            let NewDeadLetter { message, why, labels: Labels { event_id, event_type, row_digest } } =
+                letter;
             self.known().has_no_dead_letters = false;
             let label = |text: &Option<String>| {
                 text.as_deref().filter(|it| survives_round_trip(it)).map(|it| self.storable(it))
             };
-            let insert = Sql::new(format!("INSERT INTO {table} ({COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open', {now})"))
+            let is_overtaken = self.repeats_overtaken(transaction, letter, label(event_id)).await?;
+            let insert = Sql::new(format!("INSERT INTO {table} ({COLUMNS})"))
+                .push(format_args!(" VALUES ({}'open', {now})", "?, ".repeat(12)))
                 .bind(&*self.group)
                 .bind(&*message.partition.topic)
                 .bind(i64::from(message.partition.number))
                 .bind(message.offset)
                 .bind(&*message.value_digest())
                 .bind(message.key_digest().as_deref())
+                .bind(row_digest.as_deref())
+                .bind(i64::from(is_overtaken))
                 .bind(label(event_id).as_deref())
                 .bind(label(event_type).as_deref())
                 .bind(why.reason().as_str())
@@ -193,37 +189,6 @@ impl InboxStore {
             .execute(take.push(if is_forced { "" } else { " AND OVERTAKEN = 0" }))
             .await?
             > 0)
-    }
-
-    /// It goes by no state, since a retry may be changing that just now.
-    pub(super) async fn note_overtaken(
-        &self,
-        transaction: &Connection,
-        applied: impl Iterator<Item = &Message>,
-        guard: Guard<'_>,
-    ) -> Result<(), Error> {
-        if self.known().has_no_dead_letters {
-            return Ok(());
-        }
-        let before = if let Guard::Retry { id, .. } = guard { id } else { i64::MAX };
-        let (table, syntax) = (self.table(DEAD_LETTERS), self.dialect.syntax());
-        let keys = Vec::from_iter(BTreeSet::from_iter(applied.filter_map(Message::key_digest)));
-        for keys in keys.chunks(IDS_PER_STATEMENT) {
-            let select = Sql::new(format!("SELECT DEAD_ID FROM {table} WHERE GROUP_ID = ? AND OVERTAKEN = 0 AND KEY_DIGEST IN "))
-                .bind(&*self.group)
-                .list(keys.iter().map(String::as_str))
-                .push(syntax.isolation(Sees::Everything));
-            let found = transaction.query(select, [Fetch::Integer]).await?;
-            let ids = Vec::from_iter(
-                found.iter().filter_map(|[id]| id.integer()).filter(|id| *id < before),
-            );
-            for ids in ids.chunks(IDS_PER_STATEMENT) {
-                let update =
-                    Sql::new(format!("UPDATE {table} SET OVERTAKEN = 1 WHERE DEAD_ID IN "));
-                transaction.execute(update.list(ids.iter().copied())).await?;
-            }
-        }
-        Ok(())
     }
 
     fn change_open(&self, changes: Sql) -> Sql {

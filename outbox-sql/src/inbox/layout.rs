@@ -17,11 +17,12 @@ pub(super) const SEEN: &str = "INBOXSEEN";
 const SEEN_INDEX: &str = "INBOXAGE";
 pub(super) const DEAD_LETTERS: &str = "INBOXDLQ";
 const KEY_INDEX: &str = "INBOXKEY";
+const ROW_INDEX: &str = "INBOXROW";
 const VERSIONS: &str = "INBOXVER";
 /// Table, name and length of each column that the first release's tables lack. They can be null,
 /// so that its replicas go on working during an upgrade.
 const ADDED_COLUMNS: [(&str, &str, usize); 3] =
-    [(OFFSETS, "TOPIC_ID", 32), (OFFSETS, "TARGET_ID", 32), (SEEN, "DIGEST", 32)];
+    [(OFFSETS, "TOPIC_ID", 32), (OFFSETS, "TARGET_ID", 32), (SEEN, "DIGEST", 64)];
 
 impl InboxStore {
     /// The statements, without semicolons, that would create whatever is missing. A business
@@ -145,7 +146,7 @@ impl InboxStore {
             EVENTS | OFFSETS | SEEN | DEAD_LETTERS | VERSIONS => return Some(self.table(name)),
             PENDING_INDEX => (EVENTS, layout::index_name(&self.name, [EVENTS, name], "IBXP")),
             SEEN_INDEX => (SEEN, name.to_owned()),
-            KEY_INDEX => (DEAD_LETTERS, name.to_owned()),
+            KEY_INDEX | ROW_INDEX => (DEAD_LETTERS, name.to_owned()),
             _ => return None,
         };
         let (library, syntax) = (self.table(table).library, self.dialect.syntax());

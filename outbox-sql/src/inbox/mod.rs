@@ -9,12 +9,16 @@ mod layout;
 mod moment;
 mod notation;
 mod offsets;
+mod overtaken;
+mod repeat_rule;
 mod repeats;
 mod statement;
+mod takeover;
 mod target;
 
 use std::{
-    sync::{Mutex, MutexGuard, PoisonError},
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -56,6 +60,7 @@ struct Known {
     shape: Option<target::Shape>,
     checked_at: Option<Instant>,
     has_no_dead_letters: bool,
+    topic_ids: BTreeMap<Arc<str>, String>,
 }
 
 /// What an [`InboxStore`] is made from.

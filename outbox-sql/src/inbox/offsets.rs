@@ -37,7 +37,7 @@ pub enum Stop {
     NewTopic = 2,
     /// The table had no offset, although the group had read the partition. This is Kafka's copy.
     OffsetLost = 3,
-    /// Another group has applied the partition to this target. This is its offset.
+    /// Another group has applied the partition to this target, or has taken it over.
     OtherGroup = 4,
 }
 
@@ -62,20 +62,26 @@ impl InboxStore {
 
     /// The offsets of other groups that have this target, or may have it.
     pub async fn offsets_of_others(&self) -> Result<Vec<(Partition, Stored)>, Fault> {
-        let never_read = Stop::OffsetLost as u8;
-        let condition = format!(
-            "GROUP_ID <> ? AND STOPPED < {never_read} AND (TARGET_ID IS NULL OR TARGET_ID = ?)"
-        );
-        self.read_offsets(Sql::new(condition).bind(&*self.group).bind(&*self.target_id().await))
-            .await
+        self.read_offsets(self.is_of_others().await).await
+    }
+
+    /// The condition on a row of such a group. It leaves out those that wait to take over themselves.
+    pub(super) async fn is_of_others(&self) -> Sql {
+        Sql::new(format!("GROUP_ID <> ? AND STOPPED < {}", Stop::OffsetLost as u8))
+            .bind(&*self.group)
+            .push(" AND (TARGET_ID IS NULL OR TARGET_ID = ?)")
+            .bind(&*self.target_id().await)
     }
 
     /// Fences the partition's former owner. A partition that has no row yet gets `first`.
     pub async fn claim(&self, partition: &Partition, first: &Stored) -> Result<(), Fault> {
+        self.known()
+            .topic_ids
+            .extend(first.topic_id.clone().map(|id| (partition.topic.clone(), id)));
         let changes = Sql::new("HOLDER = ?, TARGET_ID = ?")
             .bind(&*first.holder)
             .bind(&*self.target_id().await);
-        self.update_or_insert(changes, partition, first).await
+        self.update_or_insert(&self.connection, changes, partition, first).await
     }
 
     /// Stores a stop, so that it lasts even if Kafka later has the offset again, and the topic's id.
@@ -97,20 +103,29 @@ impl InboxStore {
         topic_id: Option<&str>,
     ) -> Result<(), Fault> {
         let before = self.offsets().await?.remove(partition).and_then(|it| it.topic_id);
-        let changes = Sql::new("HOLDER = '', STOPPED = 0, NEXT_OFFSET = ?, TOPIC_ID = ?")
-            .bind(offset)
-            .bind(topic_id);
+        self.move_to(&self.connection, partition, offset, topic_id).await?;
+        if before.is_none() || before.as_deref() == topic_id {
+            self.withdraw_from(partition, offset).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn move_to(
+        &self,
+        connection: &Connection,
+        partition: &Partition,
+        offset: i64,
+        topic_id: Option<&str>,
+    ) -> Result<(), Fault> {
+        let changes = Sql::new("HOLDER = '', STOPPED = 0, NEXT_OFFSET = ?, TOPIC_ID = ?");
         let stored = Stored {
             next_offset: offset,
             holder: String::new(),
             stop: None,
             topic_id: topic_id.map(Into::into),
         };
-        self.update_or_insert(changes, partition, &stored).await?;
-        if before.is_none() || before.as_deref() == topic_id {
-            self.withdraw_from(partition, offset).await?;
-        }
-        Ok(())
+        self.update_or_insert(connection, changes.bind(offset).bind(topic_id), partition, &stored)
+            .await
     }
 
     async fn read_offsets(&self, condition: Sql) -> Result<Vec<(Partition, Stored)>, Fault> {
@@ -150,9 +165,10 @@ impl InboxStore {
         let known = self.known().shape.as_ref().map(|shape| shape.name.clone());
         let name = match known {
             Some(name) => name,
-            None => {
-                self.shape(&self.connection).await.map_or_else(|_| self.name.clone(), |it| it.name)
-            }
+            None => match self.shape(&self.connection).await {
+                Ok(shape) => self.known().shape.insert(shape).name.clone(),
+                Err(_) => self.name.clone(),
+            },
         };
         let library =
             name.library.filter(|_| self.name.library != self.state_library).unwrap_or_default();
@@ -181,12 +197,13 @@ impl InboxStore {
 
     async fn update_or_insert(
         &self,
+        connection: &Connection,
         changes: Sql,
         partition: &Partition,
         first: &Stored,
     ) -> Result<(), Fault> {
         let update = self.update(changes, partition);
-        if self.connection.execute(update.clone()).await? > 0 {
+        if connection.execute(update.clone()).await? > 0 {
             return Ok(());
         }
         let insert = Sql::new(format!("INSERT INTO {}", self.table(OFFSETS)))
@@ -200,9 +217,9 @@ impl InboxStore {
             .bind(first.stop.map_or(0, |it| it as i64))
             .bind(first.topic_id.as_deref())
             .bind(&*self.target_id().await);
-        match self.connection.execute(insert).await {
+        match connection.execute(insert).await {
             Err(error) if error.class == ErrorClass::DuplicateKey => {
-                self.connection.execute(update).await?
+                connection.execute(update).await?
             }
             outcome => outcome?,
         };

@@ -1,10 +1,17 @@
 //! The id of each event that was applied within the window, with a digest of its last value.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use outbox_core::{Fault, internal::inbox::Message};
+use outbox_core::{
+    Fault,
+    internal::inbox::{Message, digest},
+};
 
-use super::{InboxStore, Row, layout::SEEN};
+use super::{
+    InboxStore, Row, Target,
+    layout::SEEN,
+    repeat_rule::{Candidate, Notes},
+};
 use crate::{
     connection::{Connection, Error},
     dialect::Sees,
@@ -13,6 +20,8 @@ use crate::{
 };
 
 const IDS_PER_INSERT: [usize; 4] = [128, 32, 4, 1];
+/// So that a note fits its 64 characters.
+const PLACE_DIGITS: usize = 15;
 
 impl InboxStore {
     /// Forgets some ids that are older than their window. Gives true if more may be left.
@@ -50,39 +59,35 @@ impl InboxStore {
         records: &[(&'r Message, &'r Row)],
     ) -> Result<Vec<(&'r Message, &'r Row)>, Error> {
         let Some(window) = self.repeat_window else { return Ok(records.into()) };
-        let ids = Vec::from_iter(records.iter().filter_map(|(_, row)| row.event_id.as_deref()));
-        let stored = self.last_digests(transaction, &ids).await?;
-        let mut noted = BTreeMap::new();
-        let is_first = |(_, row): &(&Message, &'r Row)| {
-            let Some(id) = row.event_id.as_deref() else { return true };
-            let last =
-                noted.get(id).copied().map(Some).or_else(|| stored.get(id).map(Option::as_deref));
-            // The first release stored no digest, and took every record with the id for a repeat.
-            let is_repeat = !row.is_tombstone
-                && last.is_some_and(|last| last.is_none_or(|it| it == row.digest));
-            if !is_repeat {
-                noted.insert(id, row.digest.as_str());
-            }
-            !is_repeat
-        };
-        let fresh = Vec::from_iter(records.iter().copied().filter(is_first));
+        let candidates =
+            Vec::from_iter(records.iter().map(|(message, row)| self.candidate(message, row)));
+        let ids =
+            candidates.iter().flat_map(|it| [it.event_id, it.generation_id.as_deref()]).flatten();
+        let stored = self.notes(transaction, &Vec::from_iter(BTreeSet::from_iter(ids))).await?;
+        let is_upsert = matches!(self.target, Target::Upsert { .. });
+        let mut notes = Notes { by_id: stored.clone(), changed: BTreeSet::new(), is_upsert };
+        let fresh = records.iter().zip(&candidates).filter(|(_, it)| notes.admit(it));
+        let fresh = Vec::from_iter(fresh.map(|(record, _)| *record));
+        let noted = notes.changed.iter().map(|id| (id.as_str(), notes.by_id[id].as_deref()));
+        let noted = Vec::from_iter(noted);
 
         let (table, syntax) = (self.table(SEEN), self.dialect.syntax());
-        let replaced = Vec::from_iter(noted.keys().copied().filter(|id| stored.contains_key(*id)));
+        let replaced =
+            Vec::from_iter(noted.iter().map(|(id, _)| *id).filter(|id| stored.contains_key(*id)));
         for ids in replaced.chunks(IDS_PER_STATEMENT) {
             let delete =
                 Sql::new(format!("DELETE FROM {table} WHERE GROUP_ID = ? AND EVENT_ID IN "));
             transaction.execute(delete.bind(&*self.group).list(ids.iter().copied())).await?;
         }
-        let [group, id, digest] = [249, 512, 32].map(|length| syntax.varchar("?", length));
+        let [group, id, digest] = [249, 512, 64].map(|length| syntax.varchar("?", length));
         let markers =
             format!("({group}, {id}, {digest}, {})", syntax.utc_now_plus(window.as_secs()));
-        let mut rest = &Vec::from_iter(noted)[..];
+        let mut rest = &noted[..];
         while let Some(count) = IDS_PER_INSERT.into_iter().find(|count| *count <= rest.len()) {
             let insert =
                 Sql::new(format!("INSERT INTO {table} (GROUP_ID, EVENT_ID, DIGEST, EXPIRES_AT)"))
                     .push(format_args!(" VALUES {}", vec![&*markers; count].join(", ")));
-            let bind = |sql: Sql, (id, digest): &(&str, &str)| {
+            let bind = |sql: Sql, (id, digest): &(&str, Option<&str>)| {
                 sql.bind(&*self.group).bind(*id).bind(*digest)
             };
             transaction.execute(rest[..count].iter().fold(insert, bind)).await?;
@@ -91,7 +96,23 @@ impl InboxStore {
         Ok(fresh)
     }
 
-    async fn last_digests(
+    fn candidate<'r>(&self, message: &Message, row: &'r Row) -> Candidate<'r> {
+        let Message { partition, offset, .. } = message;
+        let topic_id = self.known().topic_ids.get(&partition.topic).cloned().unwrap_or_default();
+        let mut place = digest([format!("{partition} {topic_id} {offset}").as_bytes()]);
+        place.truncate(PLACE_DIGITS);
+        let row_digest =
+            self.deletes.then(|| row.row_digest.clone().or_else(|| message.key_digest()));
+        Candidate {
+            event_id: row.event_id.as_deref(),
+            value: &row.digest,
+            place,
+            generation_id: row_digest.flatten().map(|it| format!("generation of {it}")),
+            is_tombstone: row.is_tombstone,
+        }
+    }
+
+    async fn notes(
         &self,
         transaction: &Connection,
         ids: &[&str],

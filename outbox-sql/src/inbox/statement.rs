@@ -29,6 +29,7 @@ pub struct Row {
     pub(super) values: Vec<Option<Value>>,
     pub(super) event_id: Option<String>,
     pub(super) digest: String,
+    pub(super) row_digest: Option<String>,
     pub(super) is_tombstone: bool,
 }
 
@@ -55,7 +56,7 @@ impl Statement {
 
     /// Fails for a value that the database would cut, round or refuse.
     pub fn fit(&self, decoded: Decoded) -> Result<Row, Rejection> {
-        let Decoded { event_id, digest, is_tombstone, fields } = decoded;
+        let Decoded { event_id, digest, row_digest, is_tombstone, fields } = decoded;
         let values =
             self.slots.iter().zip(fields).enumerate().map(|(at, (slot, field))| match &self.form {
                 Form::Upsert { keys } if is_tombstone && !keys.contains(&at) => Ok(None),
@@ -63,7 +64,13 @@ impl Statement {
             });
         // An id that can't be stored counts as none.
         let event_id = event_id.filter(|id| survives_round_trip(id));
-        Ok(Row { values: values.collect::<Result<_, _>>()?, event_id, digest, is_tombstone })
+        Ok(Row {
+            values: values.collect::<Result<_, _>>()?,
+            event_id,
+            digest,
+            row_digest,
+            is_tombstone,
+        })
     }
 
     pub(super) fn call(&self, row: &Row) -> Sql {

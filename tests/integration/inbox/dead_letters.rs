@@ -11,7 +11,10 @@ use super::{
     on_all,
 };
 
-on_all!(retry_never_undoes_a_later_record_unless_it_is_forced);
+on_all!(
+    retry_never_undoes_a_later_record_unless_it_is_forced,
+    later_record_for_the_row_overtakes_each_copy_whatever_its_kafka_key
+);
 
 fn words(command: &str) -> Vec<&str> {
     std::iter::once("dead-letters").chain(command.split(' ')).collect()
@@ -81,4 +84,21 @@ fn retried_record_overtakes_an_earlier_dead_letter() {
 
     assert!(sidecar.run(&words("retry 1")).stderr.contains("a later record with the same key"));
     assert_eq!(shop.rows("SELECT NAME FROM {NAMES}"), ["new"]);
+}
+
+fn later_record_for_the_row_overtakes_each_copy_whatever_its_kafka_key(engine: Engine) {
+    let shop = Shop::new(engine, 1);
+    shop.run("CREATE TABLE {COUNTS} (ID INTEGER NOT NULL PRIMARY KEY, N INTEGER)");
+    let sidecar = shop
+        .sidecar("table = '{COUNTS}'\nkey_columns = ['ID']\ncolumns = { ID = '$.id', N = '$.n' }");
+    sidecar.succeed(&["init", "--apply"]);
+    let old = keyed("E-1", r#"{"eventId":"E-1","id":1,"n":0.5}"#);
+    let other = keyed("E-3", r#"{"eventId":"E-3","id":2,"n":0.5}"#);
+    shop.produce(&[old.clone(), other, keyed("E-2", r#"{"eventId":"E-2","id":1,"n":2}"#), old]);
+    sidecar.succeed(&["run", "--until-empty"]);
+    let list: Value = serde_json::from_str(&sidecar.succeed(&words("list --json"))).unwrap();
+    assert_eq!(
+        [0, 1, 2].map(|at| list["dead_letters"][at]["overtaken"] == true),
+        [true, false, true]
+    );
 }

@@ -17,6 +17,7 @@ use super::{
 on_all!(
     repeat_is_dropped_by_default_and_a_reused_id_is_none,
     repeats_are_dropped_within_the_window_only,
+    resent_or_rewound_history_gives_the_same_rows,
 );
 
 fn repeat_is_dropped_by_default_and_a_reused_id_is_none(engine: Engine) {
@@ -67,6 +68,41 @@ fn repeat_is_dropped_by_default_and_a_reused_id_is_none(engine: Engine) {
     shop.produce(&stories[0]);
     assert_eq!(shop.drain(inbox.without_repeat_window()).repeats, 0);
     assert_eq!(rows(), ["TRUE|NEW"]);
+}
+
+fn resent_or_rewound_history_gives_the_same_rows(engine: Engine) {
+    let shop = Shop::new(engine, 1);
+    shop.run("CREATE TABLE {ITEMS} (ID VARCHAR(9) NOT NULL PRIMARY KEY, V VARCHAR(9))");
+    let event = |key: &str, id: &str, v: &str| {
+        let headers = Vec::from_iter((!id.is_empty()).then_some(("eventId", id)));
+        let record = record(0, &headers, format!(r#"{{"v":"{v}"}}"#));
+        KafkaRecord { key: key.into(), is_tombstone: v.is_empty(), ..record }
+    };
+    let recreated = [
+        [event("A", "1", "first"), event("A", "2", ""), event("A", "3", "second")],
+        [event("B", "4", "first"), event("B", "", ""), event("B", "5", "second")],
+    ];
+    shop.produce(&[recreated.as_flattened(); 2].concat());
+    shop.produce(&[event("C", "", "old"), event("C", "6", "new")]);
+    // A lone repeat brings no deleted row back.
+    shop.produce(&[event("D", "7", "gone"), event("D", "", ""), event("D", "7", "gone")]);
+    let again = [event("E", "8", ""), event("E", "9", "gone"), event("E", "10", "")];
+    shop.produce(&[&again[..], &again[1..2]].concat());
+    let sidecar = shop.sidecar(
+        "table = '{ITEMS}'\nkey_columns = ['ID']\ncolumns = { ID = '{key}', V = '$.v' }\non_tombstone = 'delete'",
+    );
+    sidecar.succeed(&["init", "--apply"]);
+    for is_emptied in [false, true, false] {
+        sidecar.succeed(&["run", "--until-empty"]);
+        assert_eq!(
+            shop.rows("SELECT * FROM {ITEMS} ORDER BY ID"),
+            ["A|second", "B|second", "C|new"]
+        );
+        if is_emptied {
+            shop.run("DELETE FROM {ITEMS}");
+        }
+        sidecar.succeed(&["reset-offsets", "--partition", "0", "--to", "earliest"]);
+    }
 }
 
 fn repeats_are_dropped_within_the_window_only(engine: Engine) {

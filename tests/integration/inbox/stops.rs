@@ -3,7 +3,7 @@
 use outbox_tests::rigs::{Engine, Kafka, PATIENCE, TestDatabase, wait_until};
 
 use super::{
-    fixture::{Shop, await_inbox},
+    fixture::{Shop, await_inbox, record},
     on_all,
 };
 
@@ -25,7 +25,9 @@ fn topic_that_is_made_anew_is_noticed(engine: Engine) {
 
     assert!(fault.cause().contains("its topic was made anew"), "{fault}");
     assert_eq!(shop.payloads().len(), 3);
-    shop.sidecar("table = '{INBOXEVT}'").succeed(&["reset-offsets", "--to", "earliest"]);
+    let sidecar = shop.sidecar("table = '{INBOXEVT}'");
+    assert!(sidecar.succeed(&["status"]).contains("5 records"));
+    sidecar.succeed(&["reset-offsets", "--to", "earliest"]);
     shop.drain(shop.inbox("INBOXEVT"));
     assert_eq!(shop.payloads(), ["1", "2", "3", "4", "5", "6", "7", "8"]);
 }
@@ -44,7 +46,9 @@ fn topic_that_is_made_anew_under_a_running_inbox_is_noticed() {
 fn lost_offsets_and_a_renamed_group_stop_it(engine: Engine) {
     let shop = Shop::new(engine, 1);
     let sidecar = shop.sidecar("table = '{INBOXEVT}'");
-    shop.send(["1", "2"]);
+    let first = record(0, &[("eventId", "E-1")], "1");
+    shop.produce(std::slice::from_ref(&first));
+    shop.send(["2", "bad"]);
     shop.drain(shop.inbox("INBOXEVT"));
     shop.send(["3"]);
     shop.run("DELETE FROM {INBOXOFF}");
@@ -56,15 +60,25 @@ fn lost_offsets_and_a_renamed_group_stop_it(engine: Engine) {
     sidecar.succeed(&["reset-offsets", "--to", "stored"]);
     shop.drain(shop.inbox("INBOXEVT"));
 
-    shop.send(["4"]);
-    let renamed = sidecar.env("OUTBOX_INBOX__PAYMENTS__GROUP", &format!("{}-2", shop.topic));
+    shop.produce(&[first, record(0, &[], "4")]);
+    let renamed = shop
+        .sidecar("table = '{INBOXEVT}'")
+        .env("OUTBOX_INBOX__PAYMENTS__GROUP", &format!("{}-2", shop.topic));
     let relay = renamed.start(&["run"]);
     wait_until("the stop", PATIENCE, || {
         relay.get("/readyz").1.contains("another group has applied it")
     });
     renamed.succeed(&["reset-offsets", "--to", "stored"]);
     wait_until("the record", PATIENCE, || relay.status()["inboxes"][0]["applied"] == 1);
-    assert_eq!(shop.payloads(), ["1", "2", "3", "4"]);
+    assert!(renamed.succeed(&["dead-letters", "list"]).contains("invalid-json"));
+    relay.stop();
+
+    // The change of name is rolled back.
+    shop.send(["5"]);
+    assert!(sidecar.run(&["run", "--until-empty"]).stderr.contains("another group has applied it"));
+    sidecar.succeed(&["reset-offsets", "--to", "stored"]);
+    sidecar.succeed(&["run", "--until-empty"]);
+    assert_eq!(shop.payloads(), ["1", "2", "3", "4", "5"]);
 }
 
 #[test]

@@ -55,6 +55,9 @@ fn required_column_is_waited_out(engine: Engine) {
     }
     shop.send([r#"{"id":1,"price":1}"#]);
     relay.await_fault("would get no value");
+    let sidecar =
+        shop.sidecar("table = '{ITEMS}'\nkey_columns = ['ID']\ncolumns = { ID = '$.id' }");
+    assert!(sidecar.succeed(&["status"]).contains("would get no value"));
     match engine {
         Engine::Postgres => shop.run("ALTER TABLE {ITEMS} ALTER OWNER SET DEFAULT 0"),
         _ => redefine(&shop, "PRICE DECIMAL(5, 2), OWNER INTEGER NOT NULL DEFAULT 0"),

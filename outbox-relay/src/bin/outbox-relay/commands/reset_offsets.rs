@@ -74,9 +74,11 @@ impl ResetOffsets {
                 Place::Stored => progress.check(progress.stored_offset)?,
                 Place::Offset(offset) => progress.check(offset)?,
             };
-            if !self.dry_run {
-                offsets.reset(progress, to).await?;
-            }
+            let to = match self.to {
+                _ if self.dry_run => to,
+                Place::Stored => offsets.resume(progress).await?,
+                _ => offsets.reset(progress, to).await.map(|()| to)?,
+            };
             let Progress { topic, partition, next_offset: from, .. } = progress;
             moves.push(Move { topic, partition: *partition, from: *from, to });
         }

@@ -16,6 +16,8 @@ pub struct InboxReport {
     name: String,
     lag_records: u64,
     open_dead_letters: u64,
+    /// Of its table or procedure.
+    fault: Option<Fault>,
     partitions: Vec<Progress>,
 }
 
@@ -27,11 +29,16 @@ impl InboxReport {
     ) -> Result<Self, Fault> {
         let read = async {
             let offsets = InboxOffsets::of(&section.inbox(), database, &config.kafka()?)?;
-            Ok::<_, Fault>((offsets.progress().await?, offsets.open_dead_letters().await?))
+            let partitions = offsets.progress().await?;
+            Ok(Self {
+                name: section.name.clone(),
+                lag_records: partitions.iter().map(|partition| partition.lag_records).sum(),
+                open_dead_letters: offsets.open_dead_letters().await?,
+                fault: offsets.target_fault().await,
+                partitions,
+            })
         };
-        let (partitions, open_dead_letters) = read.await.map_err(|fault| section.blame(fault))?;
-        let lag_records = partitions.iter().map(|partition| partition.lag_records).sum();
-        Ok(Self { name: section.name.clone(), lag_records, open_dead_letters, partitions })
+        read.await.map_err(|fault| section.blame(fault))
     }
 
     pub fn text(&self) -> String {
@@ -39,7 +46,7 @@ impl InboxReport {
             ("Lag", count(self.lag_records, "record")),
             ("Dead letters", format!("{} open", self.open_dead_letters)),
         ];
-        for fault in self.partitions.iter().flat_map(|partition| &partition.fault) {
+        for fault in self.fault.iter().chain(self.partitions.iter().flat_map(|it| &it.fault)) {
             lines.extend([("Why", fault.cause().into()), ("Remedy", fault.remedy().into())]);
         }
         let rows = self.partitions.iter().map(|it| {

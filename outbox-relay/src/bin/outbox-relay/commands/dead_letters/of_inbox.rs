@@ -75,7 +75,7 @@ impl DeadLetters {
         }
         let [overtaken, refused, gone] = left;
         let (verb, past) =
-            if retry.is_some() { ("retry", "Applied") } else { ("discard", "Discarded") };
+            if retry.is_some() { ("retry", "Retried") } else { ("discard", "Discarded") };
         let result = json!({
             "matched": matched, "resolved": done, "overtaken": overtaken, "refused": refused, "gone": gone,
             "dry_run": change.dry_run,
@@ -117,7 +117,7 @@ impl DeadLetters {
 fn require_none_left(left: [u64; 3]) -> Result<(), Fault> {
     let kinds = [
         (
-            "a later record with the same key has been applied",
+            "a later record with the same key, or for the same row, has been applied",
             "discard it, or add --force to apply it over the later one",
         ),
         ("the record is still refused", "`dead-letters list` says why"),

@@ -1,0 +1,86 @@
+//! A dead letter is overtaken once a later record with its Kafka key, or for its row, is applied.
+//! A retry would then undo that record.
+
+use std::collections::BTreeSet;
+
+use outbox_core::{Fault, internal::inbox::Message};
+
+use super::{Guard, InboxStore, NewDeadLetter, Row, layout::DEAD_LETTERS};
+use crate::{
+    admin::Selection,
+    connection::{Connection, Error},
+    dialect::Sees,
+    driver::{Fetch, Sql},
+    store::IDS_PER_STATEMENT,
+};
+
+const KEY_COLUMNS: [&str; 2] = ["KEY_DIGEST", "ROW_DIGEST"];
+
+impl InboxStore {
+    /// Call it once partitions are claimed. While none is open, no record can overtake one.
+    pub async fn look_for_dead_letters(&self) -> Result<(), Fault> {
+        let open = self.count_dead_letters(&Selection::default()).await?;
+        self.known().has_no_dead_letters = open == 0;
+        Ok(())
+    }
+
+    /// It marks dead letters in any state, since a retry may be changing that just now.
+    pub(super) async fn note_overtaken(
+        &self,
+        transaction: &Connection,
+        applied: &[(&Message, &Row)],
+        guard: Guard<'_>,
+    ) -> Result<(), Error> {
+        if self.known().has_no_dead_letters {
+            return Ok(());
+        }
+        let before = if let Guard::Retry { id, .. } = guard { id } else { i64::MAX };
+        let (table, syntax, mut ids) =
+            (self.table(DEAD_LETTERS), self.dialect.syntax(), BTreeSet::new());
+        let keys = BTreeSet::from_iter(applied.iter().filter_map(|(it, _)| it.key_digest()));
+        let rows = BTreeSet::from_iter(applied.iter().filter_map(|(_, it)| it.row_digest.clone()));
+        for (column, digests) in KEY_COLUMNS.into_iter().zip([keys, rows]) {
+            for digests in Vec::from_iter(digests).chunks(IDS_PER_STATEMENT) {
+                let select = Sql::new(format!("SELECT DEAD_ID FROM {table} WHERE GROUP_ID = ?"))
+                    .bind(&*self.group)
+                    .push(format_args!(" AND OVERTAKEN = 0 AND {column} IN "))
+                    .list(digests.iter().map(String::as_str))
+                    .push(syntax.isolation(Sees::Everything));
+                let found = transaction.query(select, [Fetch::Integer]).await?;
+                ids.extend(found.iter().filter_map(|[id]| id.integer()).filter(|id| *id < before));
+            }
+        }
+        for ids in Vec::from_iter(ids).chunks(IDS_PER_STATEMENT) {
+            let update = Sql::new(format!("UPDATE {table} SET OVERTAKEN = 1 WHERE DEAD_ID IN "));
+            transaction.execute(update.list(ids.iter().copied())).await?;
+        }
+        Ok(())
+    }
+
+    /// A repeat of an overtaken dead letter is as stale as its first copy.
+    pub(super) async fn repeats_overtaken(
+        &self,
+        transaction: &Connection,
+        NewDeadLetter { message, labels, .. }: &NewDeadLetter<'_>,
+        event_id: Option<String>,
+    ) -> Result<bool, Error> {
+        let Some(event_id) = event_id else { return Ok(false) };
+        let (table, syntax) = (self.table(DEAD_LETTERS), self.dialect.syntax());
+        let digests = [message.key_digest(), labels.row_digest.clone()];
+        for (column, digest) in KEY_COLUMNS.into_iter().zip(digests) {
+            let Some(digest) = digest else { continue };
+            let select = Sql::new(format!("SELECT DEAD_ID FROM {table} WHERE {column} = ?"))
+                .bind(&*digest)
+                .push(" AND GROUP_ID = ? AND OVERTAKEN = 1 AND DIGEST = ? AND EVENT_ID = ?")
+                .bind(&*self.group)
+                .bind(&*message.value_digest())
+                .bind(&*event_id)
+                .push(syntax.limit(1))
+                .push(syntax.isolation(Sees::Everything));
+            if !transaction.query(select, [Fetch::Integer]).await?.is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
