@@ -25,10 +25,15 @@ struct Schema<'a> {
 impl<'a> Envelope<'a> {
     /// An object of just these two members, whose schema is null or names a type.
     pub fn of(json: &'a [u8]) -> Option<Self> {
+        // Most values are no envelope, and a failed parse is slow.
+        let first = json.trim_ascii_start().strip_prefix(b"{")?.trim_ascii_start();
+        if !(first.starts_with(br#""schema""#) || first.starts_with(br#""payload""#)) {
+            return None;
+        }
         let envelope: Self = serde_json::from_slice(json).ok()?;
-        let is_object = json.trim_ascii_start().starts_with(b"{");
-        let has_schema = serde_json::from_str::<Option<Schema<'_>>>(envelope.schema.get()).is_ok();
-        (is_object && has_schema).then_some(envelope)
+        serde_json::from_str::<Option<Schema<'_>>>(envelope.schema.get())
+            .is_ok()
+            .then_some(envelope)
     }
 
     /// Whether a path is meant for the whole envelope.

@@ -244,8 +244,10 @@ impl Decoder {
     }
 
     fn pick(&self, parts: &Parts<'_>, sent: &str) -> Result<Decoded, Rejection> {
-        let fields = self.sources.iter().map(|source| parts.field(self.ids.resolve(source)));
-        let mut fields = fields.collect::<Result<Vec<_>, _>>()?;
+        let mut fields = Vec::with_capacity(self.sources.len());
+        for source in &self.sources {
+            fields.push(parts.field(self.ids.resolve(source))?);
+        }
         if self.absent == Absent::Null {
             fields.iter_mut().filter(|it| **it == Field::Absent).for_each(|it| *it = Field::Null);
         }

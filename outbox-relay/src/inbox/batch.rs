@@ -16,12 +16,11 @@ type Judged<'m> = (&'m Message, Result<Option<Row>, Rejection>);
 
 impl Term<'_> {
     /// Gives false if it was interrupted between two transactions, or if the target has been altered.
-    pub(super) async fn apply(&mut self, fetched: &Fetched) -> Result<bool, Fault> {
-        let (mut judged, wait) = tokio::select! {
-            biased;
-            judged = self.judge(&fetched.messages) => judged,
-            () = self.interruption() => return Ok(false),
-        };
+    pub(super) async fn apply(
+        &mut self,
+        fetched: &Fetched,
+        (mut judged, wait): (Vec<Judged<'_>>, Option<Fault>),
+    ) -> Result<bool, Fault> {
         let mut rest = &mut judged[..];
         while !rest.is_empty() {
             if self.is_interrupted() {
@@ -49,7 +48,10 @@ impl Term<'_> {
     }
 
     /// It ends before the first record that has to wait, and says why.
-    async fn judge<'m>(&self, messages: &'m Arc<[Message]>) -> (Vec<Judged<'m>>, Option<Fault>) {
+    pub(super) async fn judge<'m>(
+        &self,
+        messages: &'m Arc<[Message]>,
+    ) -> (Vec<Judged<'m>>, Option<Fault>) {
         let mut judged = Vec::with_capacity(messages.len());
         let decoded = self.inbox.decoder.clone().decode(messages.clone()).await;
         for (message, decoded) in messages.iter().zip(decoded) {

@@ -171,9 +171,16 @@ impl Term<'_> {
             let (is_idle, is_due) =
                 (fetched.messages.is_empty(), checked_at.elapsed() > CHECK_INTERVAL);
             // After the fetch, which would go on in a topic that was made anew and is long enough.
-            let is_new_topic = (is_due || !is_idle)
-                && fetcher.topic_ids(self.offsets.keys()).await? != self.topic_ids;
-            if is_new_topic || !self.apply(&fetched).await? {
+            let is_same_topic = async {
+                let is_needed = is_due || !is_idle;
+                Ok(!is_needed || fetcher.topic_ids(self.offsets.keys()).await? == self.topic_ids)
+            };
+            let (is_same_topic, verdicts): (Result<_, Fault>, _) = tokio::select! {
+                biased;
+                both = async { tokio::join!(is_same_topic, self.judge(&fetched.messages)) } => both,
+                () = self.interruption() => return Ok(TermEnd::Interrupted),
+            };
+            if !is_same_topic? || !self.apply(&fetched, verdicts).await? {
                 return Ok(TermEnd::Interrupted);
             }
             if is_due {
