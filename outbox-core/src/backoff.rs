@@ -1,3 +1,5 @@
+//! The pauses between attempts at a step that fails.
+
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
@@ -11,7 +13,7 @@ const LONGEST_DELAY: Duration = Duration::from_secs(3);
 
 /// A run of failures of one step, and when to try it again.
 #[derive(Debug)]
-pub struct Setback {
+pub struct Backoff {
     /// The latest.
     pub fault: Fault,
     /// When the next attempt is due.
@@ -21,7 +23,7 @@ pub struct Setback {
     delays: ExponentialBackoff,
 }
 
-impl Setback {
+impl Backoff {
     /// Adds a failure to the run so far.
     pub fn after(earlier: Option<Self>, fault: Fault, now: Instant) -> Self {
         let repeated = earlier.is_some();

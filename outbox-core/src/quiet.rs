@@ -12,11 +12,11 @@ const MINUTES_PER_DAY: i16 = 24 * 60;
 #[derive(Debug, Clone)]
 pub struct QuietHours {
     zone: TimeZone,
-    windows: Vec<Window>,
+    windows: Vec<TimeRange>,
 }
 
 #[derive(Debug, Clone)]
-struct Window {
+struct TimeRange {
     /// The days on which it starts, from Monday.
     days: [bool; 7],
     start: i16,
@@ -31,7 +31,7 @@ impl QuietHours {
         time_zone: &str,
     ) -> Result<Self, Fault> {
         let parse = |text: &str| {
-            Window::parse(text).ok_or_else(|| {
+            TimeRange::parse(text).ok_or_else(|| {
                 Fault::new(
                     Scope::Configuration,
                     format!("{text:?} in quiet_hours is not a span of time"),
@@ -66,7 +66,7 @@ pub fn find_time_zone(name: &str) -> Result<TimeZone, Fault> {
     })
 }
 
-impl Window {
+impl TimeRange {
     fn parse(text: &str) -> Option<Self> {
         let text = text.to_lowercase().replace('–', "-");
         let (days, times) = text.split_at(text.find(|c: char| c.is_ascii_digit())?);

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use outbox_core::internal::{self, Duty, Replica, Until};
+use outbox_core::runtime::{Replica, Task, Until};
 
 use crate::{Fault, Monitor, QuietHours, RelayBuilder};
 
 /// A relay for outboxes and inboxes, checked and ready to run on Tokio.
 pub struct Relay {
-    pub(crate) duties: Vec<Arc<dyn Duty>>,
+    pub(crate) tasks: Vec<Arc<dyn Task>>,
     pub(crate) outboxes: usize,
     pub(crate) monitor: Monitor,
     pub(crate) quiet_hours: Option<QuietHours>,
@@ -30,8 +30,8 @@ impl Relay {
     /// table or a topic is wrong at start-up, or if the last marks could not be made in time.
     /// Dropping the future loses nothing, but can repeat events.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), Fault> {
-        internal::run(
-            self.duties,
+        outbox_core::runtime::run(
+            self.tasks,
             Replica::new(self.outboxes, Until::Shutdown, self.quiet_hours),
             shutdown,
         )
@@ -45,8 +45,8 @@ impl Relay {
     /// If only rows behind dead letters remain, or rows that another job keeps locked for 30
     /// seconds, it ends with a fault of [`Scope::Row`](crate::Scope) that says so.
     pub async fn run_until_empty(self, shutdown: impl Future<Output = ()>) -> Result<(), Fault> {
-        internal::run(
-            self.duties,
+        outbox_core::runtime::run(
+            self.tasks,
             Replica::new(self.outboxes, Until::Empty, self.quiet_hours),
             shutdown,
         )

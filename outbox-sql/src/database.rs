@@ -1,7 +1,7 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::tz::TimeZone;
-use outbox_core::{Fault, Scope, Secret, internal::find_time_zone};
+use outbox_core::{Fault, Scope, Secret, quiet::find_time_zone};
 
 use crate::{
     Dialect,

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-use crate::{Fault, backoff::Setback};
+use crate::{Fault, backoff::Backoff};
 
 /// Past this many failing topics the trouble is taken for an outage of the whole broker.
 const MAX_TOPICS: usize = 1_000;
@@ -10,20 +10,20 @@ const MAX_EVENT_TYPES_IN_QUERY: usize = 64;
 
 /// The topics that are failing.
 ///
-/// A topic is held until its retry is due. From the start of a sweep it is then on trial: one
+/// A topic is held until its retry is due. From the start of a sweep it is then probed: one
 /// record is sent to it alone. A hold never ends inside a sweep, which may have passed over its
-/// rows. A failed trial ends the sweep, so healthy topics get a sweep of their own after each.
+/// rows. A failed probe ends the sweep, so healthy topics get a sweep of their own after each.
 #[derive(Debug, Default)]
 pub(super) struct Holds {
     failing: BTreeMap<String, Hold>,
-    on_trial: Option<String>,
-    no_trial_before: Option<Instant>,
+    probed: Option<String>,
+    no_probe_before: Option<Instant>,
     others_are_owed_a_sweep: bool,
 }
 
 #[derive(Debug)]
 struct Hold {
-    setback: Setback,
+    backoff: Backoff,
     /// Event types known to go to this topic.
     event_types: BTreeSet<String>,
 }
@@ -32,20 +32,20 @@ impl Holds {
     /// Returns false if there is no room for another topic.
     pub fn hold(&mut self, topic: &str, fault: Fault, now: Instant) -> bool {
         let (earlier, event_types) =
-            self.failing.remove(topic).map(|hold| (hold.setback, hold.event_types)).unzip();
+            self.failing.remove(topic).map(|hold| (hold.backoff, hold.event_types)).unzip();
         let has_room = self.failing.len() < MAX_TOPICS;
         if has_room {
-            let setback = Setback::after(earlier, fault, now);
+            let backoff = Backoff::after(earlier, fault, now);
             let event_types = event_types.unwrap_or_default();
-            self.failing.insert(topic.into(), Hold { setback, event_types });
+            self.failing.insert(topic.into(), Hold { backoff, event_types });
         }
         has_room
     }
 
     /// Call it after holding a topic, when nothing is queued.
-    pub fn suspend_trials(&mut self, until: Instant) {
-        self.on_trial = None;
-        self.no_trial_before = Some(until);
+    pub fn suspend_probes(&mut self, until: Instant) {
+        self.probed = None;
+        self.no_probe_before = Some(until);
         self.others_are_owed_a_sweep = true;
     }
 
@@ -53,41 +53,41 @@ impl Holds {
         self.others_are_owed_a_sweep = false;
     }
 
-    /// Gives the trial to the topic that has waited longest, unless one has it.
-    pub fn begin_next_trial(&mut self, now: Instant) {
-        let is_too_soon = self.others_are_owed_a_sweep || self.no_trial_before > Some(now);
-        if is_too_soon || self.on_trial.is_some() {
+    /// Probes the topic that has waited longest, unless one is being probed.
+    pub fn begin_next_probe(&mut self, now: Instant) {
+        let is_too_soon = self.others_are_owed_a_sweep || self.no_probe_before > Some(now);
+        if is_too_soon || self.probed.is_some() {
             return;
         }
-        let due = self.failing.iter().filter(|(_, hold)| hold.setback.retry_at <= now);
-        let next = due.min_by_key(|(_, hold)| hold.setback.retry_at);
-        self.on_trial = next.map(|(topic, _)| topic.clone());
+        let due = self.failing.iter().filter(|(_, hold)| hold.backoff.retry_at <= now);
+        let next = due.min_by_key(|(_, hold)| hold.backoff.retry_at);
+        self.probed = next.map(|(topic, _)| topic.clone());
     }
 
-    /// The sweep did not reach the rows of the topic on trial, which goes to the back of the line.
-    pub fn postpone_trial(&mut self, now: Instant) {
-        if let Some(hold) = self.on_trial.take().and_then(|topic| self.failing.get_mut(&topic)) {
-            hold.setback.retry_at = now;
+    /// The sweep did not reach the rows of the probed topic, which goes to the back of the line.
+    pub fn postpone_probe(&mut self, now: Instant) {
+        if let Some(hold) = self.probed.take().and_then(|topic| self.failing.get_mut(&topic)) {
+            hold.backoff.retry_at = now;
         }
     }
 
-    /// The topic on trial took its record, or has no rows any more.
-    pub fn acquit(&mut self) {
-        if let Some(topic) = self.on_trial.take() {
+    /// The probed topic took its record, or has no rows any more.
+    pub fn release_topic(&mut self) {
+        if let Some(topic) = self.probed.take() {
             self.failing.remove(&topic);
         }
     }
 
-    pub fn on_trial(&self) -> Option<&str> {
-        self.on_trial.as_deref()
+    pub fn probed(&self) -> Option<&str> {
+        self.probed.as_deref()
     }
 
     pub fn is_held(&self, topic: &str) -> bool {
-        self.failing.contains_key(topic) && !self.is_on_trial(topic)
+        self.failing.contains_key(topic) && !self.is_probed(topic)
     }
 
-    pub fn is_on_trial(&self, topic: &str) -> bool {
-        self.on_trial() == Some(topic)
+    pub fn is_probed(&self, topic: &str) -> bool {
+        self.probed() == Some(topic)
     }
 
     pub fn note_event_type(&mut self, topic: &str, stored_event_type: &str) {
@@ -100,12 +100,12 @@ impl Holds {
     }
 
     pub fn held_event_types(&self) -> Vec<String> {
-        let held = self.failing.iter().filter(|(topic, _)| !self.is_on_trial(topic));
+        let held = self.failing.iter().filter(|(topic, _)| !self.is_probed(topic));
         let event_types = held.flat_map(|(_, hold)| &hold.event_types);
         event_types.take(MAX_EVENT_TYPES_IN_QUERY).cloned().collect()
     }
 
     pub fn faults(&self) -> impl Iterator<Item = (&str, &Fault)> {
-        self.failing.iter().map(|(topic, hold)| (topic.as_str(), &hold.setback.fault))
+        self.failing.iter().map(|(topic, hold)| (topic.as_str(), &hold.backoff.fault))
     }
 }

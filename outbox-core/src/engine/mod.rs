@@ -4,9 +4,9 @@
 //! One read, one send and one mark can be under way at once. Whenever the engine is unsure, it
 //! drops what it has not sent and reads the table again.
 
+mod blocked_keys;
 pub(crate) mod checkpoint;
 mod holds;
-mod lanes;
 mod reading;
 mod sending;
 mod sweep;
@@ -23,9 +23,9 @@ use window::Window;
 use crate::{
     Batch, BatchId, Fault, HeldTopic, Marked, Outcome, Pending, Position, Query, Record, Scan,
     Scope, Shipment,
-    backoff::Setback,
+    backoff::Backoff,
     model::PositionSet,
-    observe::Trouble,
+    observe::Blockers,
     pipeline::{Prepared, Router},
 };
 
@@ -66,7 +66,7 @@ pub(crate) enum Action {
 #[derive(Debug)]
 pub(crate) enum Report {
     Recovered(Result<Recovery, Fault>),
-    Found(Result<Finding, Fault>),
+    Found(Result<ReadResult, Fault>),
     /// One outcome for each record.
     Sent(Shipment, Vec<Outcome>),
     Marked(Result<Marked, Fault>),
@@ -80,7 +80,7 @@ pub(crate) struct Recovery {
 }
 
 #[derive(Debug)]
-pub(crate) enum Finding {
+pub(crate) enum ReadResult {
     Top(Option<Position>),
     Page(PreparedPage),
     List(Vec<Pending>),
@@ -116,9 +116,9 @@ pub(crate) struct Engine {
     marking: bool,
     /// A mark was refused, so no batch that descends from it can apply.
     chain_broken: bool,
-    recovery_setback: Option<Setback>,
-    mark_setback: Option<Setback>,
-    refusal_setback: Option<Setback>,
+    recovery_backoff: Option<Backoff>,
+    mark_backoff: Option<Backoff>,
+    refusal_backoff: Option<Backoff>,
 }
 
 impl Engine {
@@ -134,9 +134,9 @@ impl Engine {
             window: Window::default(),
             marking: false,
             chain_broken: false,
-            recovery_setback: None,
-            mark_setback: None,
-            refusal_setback: None,
+            recovery_backoff: None,
+            mark_backoff: None,
+            refusal_backoff: None,
         }
     }
 
@@ -146,7 +146,7 @@ impl Engine {
             return Some(mark);
         }
         // Publishing what can't be marked would only pile up duplicates.
-        if self.stopping || self.mark_setback.is_some() || self.paused_until() > Some(now) {
+        if self.stopping || self.mark_backoff.is_some() || self.paused_until() > Some(now) {
             return None;
         }
         match self.phase {
@@ -161,7 +161,7 @@ impl Engine {
 
     /// When there may be something to start even though no report has come.
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
-        let mark_retry = self.mark_setback.as_ref().map(|setback| setback.retry_at);
+        let mark_retry = self.mark_backoff.as_ref().map(|backoff| backoff.retry_at);
         let deadlines = [mark_retry, self.paused_until(), Some(self.reader.next_sweep_at)];
         deadlines.into_iter().flatten().filter(|deadline| *deadline > now).min()
     }
@@ -205,20 +205,20 @@ impl Engine {
         self.reader.found_nothing = false;
     }
 
-    pub fn trouble(&self) -> Trouble {
-        let setbacks = [
-            &self.mark_setback,
-            &self.recovery_setback,
-            &self.sender.setback,
-            &self.reader.setback,
-            &self.refusal_setback,
+    pub fn blockers(&self) -> Blockers {
+        let backoffs = [
+            &self.mark_backoff,
+            &self.recovery_backoff,
+            &self.sender.backoff,
+            &self.reader.backoff,
+            &self.refusal_backoff,
         ];
         let held = |(topic, fault): (&str, &Fault)| HeldTopic {
             topic: topic.into(),
             fault: fault.clone(),
         };
-        Trouble {
-            stall: setbacks.into_iter().flatten().find(|s| s.repeated).map(|s| s.fault.clone()),
+        Blockers {
+            stall: backoffs.into_iter().flatten().find(|s| s.repeated).map(|s| s.fault.clone()),
             held_topics: self.holds.faults().map(held).collect(),
             waiting: self.reader.waiting.clone(),
             held_aggregates: None,
@@ -226,8 +226,8 @@ impl Engine {
     }
 
     fn paused_until(&self) -> Option<Instant> {
-        let setbacks = [&self.recovery_setback, &self.sender.setback, &self.refusal_setback];
-        setbacks.into_iter().flatten().map(|setback| setback.retry_at).max()
+        let backoffs = [&self.recovery_backoff, &self.sender.backoff, &self.refusal_backoff];
+        backoffs.into_iter().flatten().map(|backoff| backoff.retry_at).max()
     }
 
     fn recovered(&mut self, result: Result<Recovery, Fault>, now: Instant) {
@@ -243,17 +243,17 @@ impl Engine {
                 }
                 self.phase = Phase::Relaying;
                 self.chain_broken = false;
-                self.recovery_setback = None;
+                self.recovery_backoff = None;
             }
             Err(fault) => {
                 self.phase = Phase::MustRecover;
-                Setback::note(&mut self.recovery_setback, fault, now);
+                Backoff::note(&mut self.recovery_backoff, fault, now);
             }
         }
     }
 
     fn next_mark(&mut self, now: Instant) -> Option<Action> {
-        if self.marking || self.mark_setback.as_ref().is_some_and(|s| s.retry_at > now) {
+        if self.marking || self.mark_backoff.as_ref().is_some_and(|s| s.retry_at > now) {
             return None;
         }
         let batch = self.window.next_to_mark()?.clone();
@@ -266,19 +266,19 @@ impl Engine {
         match result {
             Ok(Marked::Applied) => {
                 self.window.marked();
-                self.mark_setback = None;
-                self.refusal_setback = None;
+                self.mark_backoff = None;
+                self.refusal_backoff = None;
             }
             Ok(Marked::Refused) => {
                 self.window.drop_unmarked();
-                self.mark_setback = None;
+                self.mark_backoff = None;
                 self.chain_broken = true;
                 self.phase = Phase::MustRecover;
                 self.abandon_unsent();
-                Setback::note(&mut self.refusal_setback, refused_mark(), now);
+                Backoff::note(&mut self.refusal_backoff, refused_mark(), now);
             }
             Err(fault) => {
-                Setback::note(&mut self.mark_setback, fault, now);
+                Backoff::note(&mut self.mark_backoff, fault, now);
                 self.reader.distrust_positions = true;
                 self.abandon_unsent();
             }

@@ -5,10 +5,10 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{
-    Action, Engine, Finding,
+    Action, Engine, ReadResult,
     sweep::{Surroundings, Sweep},
 };
-use crate::{Fault, Scan, backoff::Setback};
+use crate::{Fault, Scan, backoff::Backoff};
 
 /// The pause after a sweep that found rows. It doubles with each sweep that finds none.
 const BUSY_POLL: Duration = Duration::from_millis(2);
@@ -27,7 +27,7 @@ pub(super) struct Reader {
     pub distrust_positions: bool,
     pub found_nothing: bool,
     pub waiting: Option<(u64, Fault)>,
-    pub setback: Option<Setback>,
+    pub backoff: Option<Backoff>,
 }
 
 impl Reader {
@@ -42,7 +42,7 @@ impl Reader {
             distrust_positions: false,
             found_nothing: false,
             waiting: None,
-            setback: None,
+            backoff: None,
         }
     }
 
@@ -73,10 +73,10 @@ impl Engine {
             return None;
         }
         self.reader.distrust_positions = false;
-        self.holds.begin_next_trial(now);
+        self.holds.begin_next_probe(now);
         let all_are_held = self.router.named_topics().all(|topic| self.holds.is_held(topic));
-        // Only a sweep ends a trial, be it the dead-letter topic's.
-        if all_are_held && self.holds.on_trial().is_none() {
+        // Only a sweep ends a probe, be it the dead-letter topic's.
+        if all_are_held && self.holds.probed().is_none() {
             self.holds.others_had_a_sweep();
             self.reader.next_sweep_at = now + self.settings.idle_poll;
             return None;
@@ -85,7 +85,7 @@ impl Engine {
         Some(Sweep::begin(&mut self.window, &self.settings, self.reader.sweeps_begun, now))
     }
 
-    pub(super) fn found(&mut self, result: Result<Finding, Fault>, now: Instant) {
+    pub(super) fn found(&mut self, result: Result<ReadResult, Fault>, now: Instant) {
         self.reader.busy = false;
         let finding = match result {
             Ok(finding) => finding,
@@ -99,14 +99,14 @@ impl Engine {
             window: &mut self.window,
         };
         match finding {
-            Finding::Top(top) => sweep.found_top(top),
-            Finding::Page(page) => sweep.found_page(page, self.reader.scan, around),
-            Finding::List(rows) => {
+            ReadResult::Top(top) => sweep.found_top(top),
+            ReadResult::Page(page) => sweep.found_page(page, self.reader.scan, around),
+            ReadResult::List(rows) => {
                 sweep.found_list(&rows, rows.len() >= self.settings.batch_rows, around);
             }
         }
         if sweep.admitted > admitted_before {
-            self.reader.setback = None;
+            self.reader.backoff = None;
             self.reader.found_nothing = false;
             if self.reader.scan == Scan::Snapshot {
                 sweep.rewind_if_free(&self.window);
@@ -116,8 +116,8 @@ impl Engine {
             self.complete(sweep, now);
         } else if sweep.should_start_over(now) {
             self.holds.others_had_a_sweep();
-            if !self.has_trial_record() {
-                self.holds.postpone_trial(now);
+            if !self.has_probe_record() {
+                self.holds.postpone_probe(now);
             }
             self.reader.waiting = sweep.waiting;
         } else {
@@ -130,12 +130,12 @@ impl Engine {
         reader.abandon_sweep();
         reader.distrust_positions = true;
         reader.found_nothing = false;
-        reader.next_sweep_at = Setback::note(&mut reader.setback, fault, now).retry_at;
+        reader.next_sweep_at = Backoff::note(&mut reader.backoff, fault, now).retry_at;
     }
 
     fn complete(&mut self, sweep: Sweep, now: Instant) {
         let reader = &mut self.reader;
-        reader.setback = None;
+        reader.backoff = None;
         reader.found_nothing = sweep.found_nothing(&self.holds);
         if sweep.admitted > 0 {
             reader.poll = BUSY_POLL;
@@ -148,13 +148,13 @@ impl Engine {
         }
         reader.waiting = sweep.waiting;
         if reader.found_nothing && !self.window.is_sending() {
-            self.sender.setback = None;
-            self.refusal_setback = None;
+            self.sender.backoff = None;
+            self.refusal_backoff = None;
             self.window.forget_refusals();
         }
         self.holds.others_had_a_sweep();
-        if !self.has_trial_record() {
-            self.holds.acquit();
+        if !self.has_probe_record() {
+            self.holds.release_topic();
         }
     }
 }

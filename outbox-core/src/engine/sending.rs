@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, time::Duration};
 use tokio::time::Instant;
 
 use super::{Action, Engine, Phase, Settings};
-use crate::{Fault, Outcome, Record, Rejection, Scope, Shipment, backoff::Setback};
+use crate::{Fault, Outcome, Record, Rejection, Scope, Shipment, backoff::Backoff};
 
-/// How long healthy topics wait for the trial of a failing one.
+/// How long healthy topics wait for the probe of a failing one.
 const TRIAL_PATIENCE: Duration = Duration::from_secs(2);
 /// With no ack for this long there is no healthy topic to protect, and the broker may just be slow.
 const RECENT_ACK: Duration = Duration::from_secs(60);
@@ -15,12 +15,12 @@ const SHORTEST_GAP_BETWEEN_TRIALS: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(super) struct Sender {
-    /// Shrinks after a refusal, until the guilty record goes alone, and grows back with each ack.
+    /// Shrinks after a refusal, until the refused record goes alone, and grows back with each ack.
     max_rows: usize,
     last_ack_at: Option<Instant>,
     began_at: Option<Instant>,
-    is_trial: bool,
-    pub setback: Option<Setback>,
+    is_probe: bool,
+    pub backoff: Option<Backoff>,
 }
 
 impl Sender {
@@ -29,8 +29,8 @@ impl Sender {
             max_rows: settings.batch_rows,
             last_ack_at: None,
             began_at: None,
-            is_trial: false,
-            setback: None,
+            is_probe: false,
+            backoff: None,
         }
     }
 }
@@ -38,10 +38,10 @@ impl Sender {
 impl Engine {
     pub(super) fn next_send(&mut self, now: Instant) -> Option<Action> {
         let records = self.window.begin_send(self.sender.max_rows, &self.settings, &self.holds)?;
-        let is_trial = records.iter().take(1).any(|record| self.holds.is_on_trial(record.topic()));
-        (self.sender.began_at, self.sender.is_trial) = (Some(now), is_trial);
+        let is_probe = records.iter().take(1).any(|record| self.holds.is_probed(record.topic()));
+        (self.sender.began_at, self.sender.is_probe) = (Some(now), is_probe);
         let others_flow = self.sender.last_ack_at.is_some_and(|at| now - at < RECENT_ACK);
-        let limit = if is_trial && others_flow { TRIAL_PATIENCE } else { Duration::MAX };
+        let limit = if is_probe && others_flow { TRIAL_PATIENCE } else { Duration::MAX };
         Some(Action::Send(Shipment {
             records,
             checkpoint: self.settings.exactly_once.then(|| self.window.checkpoint()),
@@ -49,13 +49,13 @@ impl Engine {
         }))
     }
 
-    pub(super) fn has_trial_record(&self) -> bool {
+    pub(super) fn has_probe_record(&self) -> bool {
         let is_queued = |topic| self.window.has_queued_for(topic);
-        self.sender.is_trial || self.holds.on_trial().is_some_and(is_queued)
+        self.sender.is_probe || self.holds.probed().is_some_and(is_queued)
     }
 
     pub(super) fn sent(&mut self, shipment: &Shipment, outcomes: &[Outcome], now: Instant) {
-        let was_trial = std::mem::take(&mut self.sender.is_trial);
+        let was_probe = std::mem::take(&mut self.sender.is_probe);
         let is_acked = |outcome: &Outcome| *outcome == Outcome::Acked;
         self.window.end_send(outcomes.iter().map(is_acked), !self.settings.exactly_once);
         if self.chain_broken {
@@ -65,14 +65,14 @@ impl Engine {
             self.sender.last_ack_at = Some(now);
         }
         if outcomes.iter().all(is_acked) {
-            self.sender.setback = None;
+            self.sender.backoff = None;
             self.sender.max_rows = (self.sender.max_rows * 2).min(self.settings.batch_rows);
-            if was_trial {
+            if was_probe {
                 // What the broker refused before a wait for the dead-letter topic may pass by now.
-                if self.holds.is_on_trial(self.router.dead_letter_topic()) {
+                if self.holds.is_probed(self.router.dead_letter_topic()) {
                     self.window.forget_refusals();
                 }
-                self.holds.acquit();
+                self.holds.release_topic();
             }
             return;
         }
@@ -81,13 +81,13 @@ impl Engine {
         if self.settings.exactly_once {
             self.phase = Phase::MustRecover;
         }
-        if let Some(fault) = self.assign_blame(&shipment.records, outcomes, now) {
-            Setback::note(&mut self.sender.setback, fault, now);
+        if let Some(fault) = self.handle_failures(&shipment.records, outcomes, now) {
+            Backoff::note(&mut self.sender.backoff, fault, now);
         }
     }
 
     /// Holds failing topics and closes in on refused records. Gives a fault that concerns all rows.
-    fn assign_blame(
+    fn handle_failures(
         &mut self,
         records: &[Record],
         outcomes: &[Outcome],
@@ -118,7 +118,7 @@ impl Engine {
             // Healthy topics keep three quarters of the time.
             let took = self.sender.began_at.map_or(Duration::ZERO, |at| now - at);
             let gap = (took.min(TRIAL_PATIENCE) * 3).max(SHORTEST_GAP_BETWEEN_TRIALS);
-            self.holds.suspend_trials(now + gap);
+            self.holds.suspend_probes(now + gap);
         }
         for (topic, fault) in failing_topics {
             if !self.holds.hold(topic, fault.clone(), now) {
@@ -126,7 +126,7 @@ impl Engine {
             }
         }
         if outage.is_none() {
-            self.sender.setback = None;
+            self.sender.backoff = None;
         }
         outage
     }

@@ -2,7 +2,7 @@
 //!
 //! Positions are not commit order, and a scan need not be a snapshot: it can pass over row 10,
 //! whose writer then commits, and return that writer's row 12. So a page that may have missed
-//! rows is checked against a list of them, and a missed row blocks its lane until the sweep ends.
+//! rows is checked against a list of them, and a missed row blocks its aggregate until the sweep ends.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use super::{
     Action, PreparedPage, Settings,
+    blocked_keys::{BlockedKeys, EVERY_TOPIC},
     holds::Holds,
-    lanes::{BlockedLanes, EVERY_TOPIC},
     window::Window,
 };
 use crate::{
@@ -36,13 +36,13 @@ pub(super) struct Sweep {
     pub started_at: Instant,
     /// Rows that were in flight when the cursor was last at the start. It stays frozen: a row that
     /// is marked during a read may be in that read's answer all the same.
-    skip: Arc<PositionSet>,
+    in_flight: Arc<PositionSet>,
     /// Whatever must precede a row up to here already existed when the sweep began.
     top: Option<Position>,
     cursor: Option<Position>,
-    /// The highest row that `skip` or the cursor passes over. Ids recur in a table that is emptied.
+    /// The highest row that `in_flight` or the cursor passes over. Ids recur in a table that is emptied.
     anchor: Option<(Position, String)>,
-    blocked: BlockedLanes,
+    blocked: BlockedKeys,
     hold_aggregates: bool,
     /// The current page, as far as the list has not cleared it yet.
     unchecked: VecDeque<Prepared>,
@@ -65,12 +65,13 @@ struct Listing {
 
 impl Sweep {
     pub fn begin(window: &mut Window, settings: &Settings, salt: u64, now: Instant) -> Self {
-        let (skip, mut blocked) = (window.in_flight(), BlockedLanes::new(salt));
-        let dead_aggregates = window.dead_aggregates(&skip).filter(|_| settings.hold_aggregates);
+        let (in_flight, mut blocked) = (window.in_flight(), BlockedKeys::new(salt));
+        let dead_aggregates =
+            window.dead_aggregates(&in_flight).filter(|_| settings.hold_aggregates);
         dead_aggregates.for_each(|aggregate| blocked.block(EVERY_TOPIC, aggregate));
         Self {
             started_at: now,
-            skip: Arc::new(skip),
+            in_flight: Arc::new(in_flight),
             top: None,
             cursor: None,
             anchor: window.highest_in_flight(),
@@ -101,7 +102,7 @@ impl Sweep {
         };
         match &self.listing {
             Some(list) => Action::List(query(list.after, list.through, &list.accounted_for)),
-            None => Action::Read(query(self.cursor, top, &self.skip), self.skip.clone()),
+            None => Action::Read(query(self.cursor, top, &self.in_flight), self.in_flight.clone()),
         }
     }
 
@@ -132,7 +133,7 @@ impl Sweep {
     /// A scan that skips locks can have missed any position that it did not return.
     fn gaps_in_page(&self, after: Option<Position>, through: Position) -> Option<Listing> {
         let page = self.unchecked.iter().map(|row| row.record.event().position());
-        let accounted_for: PositionSet = page.chain(self.skip.iter()).collect();
+        let accounted_for: PositionSet = page.chain(self.in_flight.iter()).collect();
         let has_gaps = !after.is_some_and(|after| accounted_for.covers(after, through));
         let matters = !(self.reached_top && self.unchecked.is_empty());
         (has_gaps && matters).then_some(Listing { after, through, accounted_for })
@@ -157,7 +158,7 @@ impl Sweep {
         }
         let in_flight = window.in_flight();
         if in_flight.run_count() <= MAX_RUNS_IN_QUERY {
-            (self.skip, self.cursor) = (Arc::new(in_flight), None);
+            (self.in_flight, self.cursor) = (Arc::new(in_flight), None);
             self.anchor = window.highest_in_flight();
         }
     }
@@ -228,9 +229,9 @@ impl Sweep {
     }
 
     /// Whether the sweep proves that no row was free to go. A rewound cursor proves nothing:
-    /// the rows that were sent before it went back are in `skip`.
+    /// the rows that were sent before it went back are in `in_flight`.
     pub fn found_nothing(&self, holds: &Holds) -> bool {
-        let saw_everything = self.skip.is_empty() && holds.held_event_types().is_empty();
+        let saw_everything = self.in_flight.is_empty() && holds.held_event_types().is_empty();
         self.top.is_none() || (self.cursor.is_none() && saw_everything)
     }
 }

@@ -104,13 +104,13 @@ impl Window {
             |row: &BatchRow| if settings.exactly_once { checkpoint::size_of(row) } else { 0 };
         let mut checkpoint_bytes: usize = unmarked().map(size_of).sum();
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        // A row whose dead letter fails may pass later, so its lane waits for that ack.
+        // A row whose dead letter fails may pass later, so its aggregate waits for that ack.
         // In a transaction they fail together.
-        let mut dead_lanes = BTreeSet::new();
+        let mut dead_keys = BTreeSet::new();
         for record in self.queue.iter().take(max_rows) {
             let (row, size) = (BatchRow::of(record), record.size());
-            let lane = (record.route(), record.ordering_key());
-            let goes_alone = size >= LARGE_RECORD_BYTES || holds.is_on_trial(record.topic());
+            let topic_and_key = (record.route(), record.ordering_key());
+            let goes_alone = size >= LARGE_RECORD_BYTES || holds.is_probed(record.topic());
             checkpoint_bytes += size_of(&row);
             let is_first = rows.is_empty();
             let fits = checkpoint_bytes <= checkpoint::MAX_BYTES && bytes < settings.batch_bytes;
@@ -118,8 +118,8 @@ impl Window {
                 break;
             }
             match record.rejection() {
-                Some(_) if !settings.exactly_once => _ = dead_lanes.insert(lane),
-                None if dead_lanes.contains(&lane) => break,
+                Some(_) if !settings.exactly_once => _ = dead_keys.insert(topic_and_key),
+                None if dead_keys.contains(&topic_and_key) => break,
                 _ => {}
             }
             rows.push(row);

@@ -95,8 +95,9 @@ impl Message {
         let Self { partition: Partition { topic: from, number }, offset, .. } = self;
         let place = serde_json::json!({ "topic": from, "partition": number, "offset": offset });
         // The partition is the ordering key, so its dead letters stay in order.
-        let (position, lane) = (Position::from_row_id(*offset), self.partition.to_string());
-        let event = Event::new(position, "", "", lane, place.to_string());
+        let (position, topic_and_key) =
+            (Position::from_row_id(*offset), self.partition.to_string());
+        let event = Event::new(position, "", "", topic_and_key, place.to_string());
         let mut record = Record::new(event, from.clone());
         record.set_key(Some(format!("{from}/{number}/{offset}").into()));
         record.dead_letter(topic, why.clone());

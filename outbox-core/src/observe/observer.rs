@@ -28,7 +28,7 @@ struct Seen {
 
 /// What keeps an owner's rows from flowing.
 #[derive(Debug, Default, PartialEq)]
-pub(crate) struct Trouble {
+pub(crate) struct Blockers {
     pub stall: Option<Fault>,
     pub held_topics: Vec<HeldTopic>,
     pub waiting: Option<(u64, Fault)>,
@@ -44,7 +44,7 @@ pub(crate) enum Stage {
     Read,
     Publish,
     Mark,
-    Upkeep,
+    Maintenance,
 }
 
 impl Stage {
@@ -56,7 +56,7 @@ impl Stage {
         Self::Read,
         Self::Publish,
         Self::Mark,
-        Self::Upkeep,
+        Self::Maintenance,
     ];
 
     fn as_str(self) -> &'static str {
@@ -68,7 +68,7 @@ impl Stage {
             Self::Read => "read",
             Self::Publish => "publish",
             Self::Mark => "mark",
-            Self::Upkeep => "upkeep",
+            Self::Maintenance => "upkeep",
         }
     }
 }
@@ -114,7 +114,7 @@ impl Observer {
     }
 
     pub(crate) fn table_flaw(&self, flaw: Option<Fault>) {
-        flaw.iter().for_each(|fault| self.failed(Stage::Upkeep, fault));
+        flaw.iter().for_each(|fault| self.failed(Stage::Maintenance, fault));
         self.seen().table_flaw = flaw;
     }
 
@@ -152,11 +152,11 @@ impl Observer {
         self.seen().status.owner = Some(holder.into());
     }
 
-    pub(crate) fn relaying(&self, trouble: &Trouble) {
-        let held = trouble.held_topics.first().map(|held| &held.fault);
-        let waiting = trouble.waiting.as_ref();
-        let hold = held.or(waiting.map(|(_, fault)| fault)).or(trouble.held_aggregates.as_ref());
-        let (state, fault) = match (&trouble.stall, hold) {
+    pub(crate) fn relaying(&self, blockers: &Blockers) {
+        let held = blockers.held_topics.first().map(|held| &held.fault);
+        let waiting = blockers.waiting.as_ref();
+        let hold = held.or(waiting.map(|(_, fault)| fault)).or(blockers.held_aggregates.as_ref());
+        let (state, fault) = match (&blockers.stall, hold) {
             (Some(stall), _) => (State::Stalled, Some(stall)),
             (None, Some(hold)) => (State::Holding, Some(hold)),
             (None, None) => (State::Relaying, None),
@@ -165,7 +165,7 @@ impl Observer {
         if let Some((_, fault)) = waiting.filter(|_| status.waiting_rows == 0) {
             tracing::warn!(outbox = self.name, "{fault}");
         }
-        status.held_topics.clone_from(&trouble.held_topics);
+        status.held_topics.clone_from(&blockers.held_topics);
         status.waiting_rows = waiting.map_or(0, |(rows, _)| *rows);
         self.enter(status, state, fault.cloned());
     }

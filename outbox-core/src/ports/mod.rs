@@ -4,15 +4,15 @@
 //! end by itself: the relay sets no deadline on them.
 
 mod lease;
+mod maintenance;
 mod publisher;
 mod replicas;
 mod store;
 mod transform;
-mod upkeep;
 
 pub use lease::{Claim, Lease, Standing};
+pub use maintenance::{Maintenance, Unresolved};
 pub use publisher::{Outcome, Publisher, RecordForm, Shipment};
 pub use replicas::{Presence, Profile, Roster, Sighting};
 pub use store::{Backlog, Marked, Page, Pending, Query, Scan, Store};
 pub use transform::Transform;
-pub use upkeep::{Unresolved, Upkeep};

@@ -25,7 +25,7 @@ pub trait Roster: Send + Sync + 'static {
     async fn standbys(&self) -> Result<Vec<(String, Presence)>, Fault>;
 
     /// Shows that this replica may still read and mark rows.
-    async fn rehearse(&self) -> Result<(), Fault>;
+    async fn check_statements(&self) -> Result<(), Fault>;
 }
 
 /// A replica's release, and its settings for one outbox.

@@ -5,7 +5,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Worker, or_panic};
+use super::{OutboxTask, or_panic};
 use crate::{
     Fault, Scope,
     engine::{Action, Report},
@@ -26,7 +26,7 @@ impl Calls {
         Self { tasks: JoinSet::new(), open: Vec::new(), stuck: None, patience }
     }
 
-    pub fn start(&mut self, worker: &Arc<Worker>, action: Action, now: Instant) {
+    pub fn start(&mut self, worker: &Arc<OutboxTask>, action: Action, now: Instant) {
         let what = match action {
             Action::Recover => "recovery",
             Action::Top | Action::Read(..) | Action::List(_) => "read or transform",

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Worker, upkeep::MEND_DEAD_LETTERS};
+use super::{OutboxTask, maintenance::MEND_DEAD_LETTERS};
 use crate::{Fault, Position, Query, Scan, Scope};
 
 /// A read can't tell a writer's new row from a committed one that someone has locked.
@@ -24,10 +24,10 @@ pub(super) enum Leftovers {
 /// The first row that reads pass over, and since when.
 pub(super) type LockedSince = Option<(Position, Instant)>;
 
-impl Worker {
+impl OutboxTask {
     pub(super) async fn leftovers(&self, locked: &mut LockedSince) -> Result<Leftovers, Fault> {
-        if let Some(upkeep) = &self.upkeep
-            && upkeep.unresolved().await?.requests > 0
+        if let Some(maintenance) = &self.maintenance
+            && maintenance.unresolved().await?.requests > 0
         {
             return Ok(Leftovers::Requests);
         }
@@ -39,8 +39,8 @@ impl Worker {
         if !free.is_empty() {
             return Ok(self.unread(&free, locked));
         }
-        let held = match &self.upkeep {
-            Some(upkeep) => upkeep.held_rows().await?,
+        let held = match &self.maintenance {
+            Some(maintenance) => maintenance.held_rows().await?,
             None => 0,
         };
         if held == 0 {

@@ -3,13 +3,13 @@
 mod calls;
 mod candidacy;
 mod leftovers;
+mod maintenance;
 mod ownership;
 mod perform;
 mod recovery;
 mod replica;
 mod standby;
 mod term;
-mod upkeep;
 
 use std::{panic, pin::pin, sync::Arc};
 
@@ -22,11 +22,11 @@ use crate::{
     engine::Settings,
     observe::Observer,
     pipeline::Pipeline,
-    ports::{Profile, Roster, Upkeep},
+    ports::{Maintenance, Profile, Roster},
 };
 
 /// One outbox with all its parts.
-pub struct Worker {
+pub struct OutboxTask {
     /// Where rows come from.
     pub store: Arc<dyn Store>,
     /// Without a lease, this process is the only owner.
@@ -36,7 +36,7 @@ pub struct Worker {
     /// What it tells other replicas of its settings.
     pub profile: Profile,
     /// Without it there are no requests, no held aggregates and no retention.
-    pub upkeep: Option<Arc<dyn Upkeep>>,
+    pub maintenance: Option<Arc<dyn Maintenance>>,
     /// Where records go.
     pub publisher: Arc<dyn Publisher>,
     /// What lies between the two.
@@ -58,7 +58,7 @@ pub enum Until {
 
 /// An outbox or an inbox, as a relay runs it.
 #[async_trait]
-pub trait Duty: Send + Sync + 'static {
+pub trait Task: Send + Sync + 'static {
     /// Gives false if its tables may yet open by themselves.
     async fn try_open(&self) -> Result<bool, Fault>;
 
@@ -79,7 +79,7 @@ pub trait Duty: Send + Sync + 'static {
 
 /// Runs until `shutdown` resolves, and then finishes what is under way.
 pub async fn run(
-    workers: Vec<Arc<dyn Duty>>,
+    workers: Vec<Arc<dyn Task>>,
     replica: Replica,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Fault> {
@@ -92,7 +92,7 @@ pub async fn run(
 }
 
 async fn supervise(
-    workers: &[Arc<dyn Duty>],
+    workers: &[Arc<dyn Task>],
     replica: Arc<Replica>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), Fault> {

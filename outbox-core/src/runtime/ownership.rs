@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-use super::{Duty, Worker, candidacy::Candidacy, replica::Replica, term::TermEnd};
+use super::{OutboxTask, Task, candidacy::Candidacy, replica::Replica, term::TermEnd};
 use crate::{
     Claim, Fault, Lease, OutboxStatus, Scope, Standing, State, observe::Stage, ports::Profile,
 };
@@ -28,13 +28,13 @@ pub(super) const RENEWAL_INTERVAL: Duration = Duration::from_millis(1_500);
 const RENEWAL_RETRY: Duration = Duration::from_millis(250);
 pub(super) const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a handover the former owner stays out, so that the standby gets there first.
-const ABSTENTION: Duration = Duration::from_secs(2);
+const HANDOVER_DELAY: Duration = Duration::from_secs(2);
 /// The status that is kept with the lease has to fit a column.
 const MAX_HELD_TOPICS_STORED: usize = 3;
 
 /// What an owner's loop needs to know of its lease.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Tenure {
+pub(super) struct LeaseState {
     pub trusted_until: Option<Instant>,
     pub handing_over: bool,
 }
@@ -49,7 +49,7 @@ struct Account<'a> {
 }
 
 #[async_trait]
-impl Duty for Worker {
+impl Task for OutboxTask {
     async fn try_open(&self) -> Result<bool, Fault> {
         match self.store.open().await {
             Ok(()) => {
@@ -88,8 +88,8 @@ impl Duty for Worker {
                     sleep(Duration::from_secs(1)).await;
                     is_open = self.try_open().await?;
                 }
-                if let Some(upkeep) = &self.upkeep {
-                    replica.serve_table(upkeep.true_name(), self.observer.name())?;
+                if let Some(maintenance) = &self.maintenance {
+                    replica.serve_table(maintenance.true_name(), self.observer.name())?;
                 }
                 Ok::<_, Fault>(self.await_lease(&replica, &mut candidacy).await)
             };
@@ -110,7 +110,7 @@ impl Duty for Worker {
                 TermEnd::LeaseLost => Duration::ZERO,
                 TermEnd::Settled | TermEnd::Unsettled if !replica.is_stopping() => {
                     self.observer.not_owner(State::Standby, None, None);
-                    ABSTENTION
+                    HANDOVER_DELAY
                 }
                 TermEnd::Settled | TermEnd::Empty => return Ok(()),
                 TermEnd::Stuck(fault) => {
@@ -132,7 +132,7 @@ impl Duty for Worker {
     }
 }
 
-impl Worker {
+impl OutboxTask {
     async fn keep_quiet(&self, replica: &Replica) {
         self.store.disconnect().await;
         if let Some(lease) = &self.lease {
@@ -148,19 +148,19 @@ impl Worker {
 
     async fn own(self: &Arc<Self>, replica: &Replica, trusted_until: Option<Instant>) -> TermEnd {
         self.observer.became_owner(&replica.name);
-        let tenure = watch::Sender::new(Tenure { trusted_until, handing_over: false });
+        let lease_state = watch::Sender::new(LeaseState { trusted_until, handing_over: false });
         let is_draining = AtomicBool::new(false);
         let end = tokio::select! {
             biased;
-            () = self.keep_lease(replica, &tenure) => {
+            () = self.keep_lease(replica, &lease_state) => {
                 let is_cut_short = is_draining.load(Ordering::Relaxed) && replica.is_stopping();
                 return if is_cut_short { TermEnd::Unsettled } else { TermEnd::LeaseLost };
             }
             never = async {
                 self.withdraw(replica).await;
-                self.yield_when_unfit(&tenure).await
+                self.yield_when_unfit(&lease_state).await
             } => match never {},
-            end = self.relay(replica, tenure.subscribe(), &is_draining) => end,
+            end = self.relay(replica, lease_state.subscribe(), &is_draining) => end,
         };
         if let Some(lease) = &self.lease {
             // If this fails, the lease runs out a few seconds later.
@@ -170,8 +170,8 @@ impl Worker {
     }
 
     /// Renews the lease, and returns once it is lost.
-    async fn keep_lease(&self, replica: &Replica, tenure: &watch::Sender<Tenure>) {
-        let held = self.lease.as_deref().zip(tenure.borrow().trusted_until);
+    async fn keep_lease(&self, replica: &Replica, lease_state: &watch::Sender<LeaseState>) {
+        let held = self.lease.as_deref().zip(lease_state.borrow().trusted_until);
         let Some((lease, mut trusted_until)) = held else { return pending().await };
         let mut fault = lease_ran_out();
         let mut pause = RENEWAL_INTERVAL;
@@ -190,9 +190,9 @@ impl Worker {
                 Ok(Ok(standing)) => {
                     trusted_until = asked_at + TRUSTED_FOR;
                     (fault, pause) = (lease_ran_out(), RENEWAL_INTERVAL);
-                    tenure.send_modify(|tenure| {
-                        tenure.trusted_until = Some(trusted_until);
-                        tenure.handing_over = tenure.handing_over
+                    lease_state.send_modify(|lease_state| {
+                        lease_state.trusted_until = Some(trusted_until);
+                        lease_state.handing_over = lease_state.handing_over
                             || (standing == Standing::Overloaded && replica.begin_handover());
                     });
                 }

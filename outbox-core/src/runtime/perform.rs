@@ -2,21 +2,21 @@
 
 use std::sync::Arc;
 
-use super::Worker;
+use super::OutboxTask;
 use crate::{
     Event, Fault, Marked, Outcome, Position, Query, Record, Scope, Shipment,
-    engine::{Action, Finding, PreparedPage, Recovery, Report, checkpoint},
+    engine::{Action, PreparedPage, ReadResult, Recovery, Report, checkpoint},
     model::PositionSet,
     off_thread::off_thread,
     pipeline::Prepared,
 };
 
-impl Worker {
+impl OutboxTask {
     pub(super) async fn perform(self: Arc<Self>, action: Action) -> Report {
         match action {
             Action::Recover => Report::Recovered(self.recover().await),
-            Action::Top => Report::Found(self.store.top().await.map(Finding::Top)),
-            Action::Read(query, skip) => Report::Found(self.read(&query, &skip).await),
+            Action::Top => Report::Found(self.store.top().await.map(ReadResult::Top)),
+            Action::Read(query, in_flight) => Report::Found(self.read(&query, &in_flight).await),
             Action::List(query) => Report::Found(self.list(&query).await),
             Action::Send(shipment) => {
                 let outcomes = self.send(&shipment).await;
@@ -24,7 +24,8 @@ impl Worker {
             }
             Action::Mark(batch) => {
                 let marked = self.store.mark(&batch).await;
-                let was_overtaken = self.upkeep.as_ref().is_some_and(|it| it.was_overtaken(&batch));
+                let was_overtaken =
+                    self.maintenance.as_ref().is_some_and(|it| it.was_overtaken(&batch));
                 if was_overtaken && marked == Ok(Marked::Applied) {
                     self.observer.overtaken();
                 }
@@ -45,24 +46,28 @@ impl Worker {
 
     /// Gives the dead letters of the rows to skip.
     async fn grant_requests(self: &Arc<Self>) -> Result<Vec<Record>, Fault> {
-        let Some(upkeep) = &self.upkeep else { return Ok(Vec::new()) };
+        let Some(maintenance) = &self.maintenance else { return Ok(Vec::new()) };
         let mut limits = Query::through(Position::from_row_id(i64::MAX));
         limits.max_bytes = self.settings.batch_bytes;
         limits.max_payload_bytes = self.settings.max_payload_bytes;
-        let events = upkeep.grant_requests(&limits).await?;
+        let events = maintenance.grant_requests(&limits).await?;
         let prepared = self.prepare(events.into_iter().map(Event::skipped).collect());
         Ok(prepared.await.into_iter().map(|row| row.record).collect())
     }
 
-    async fn read(self: &Arc<Self>, query: &Query, skip: &PositionSet) -> Result<Finding, Fault> {
+    async fn read(
+        self: &Arc<Self>,
+        query: &Query,
+        in_flight: &PositionSet,
+    ) -> Result<ReadResult, Fault> {
         let mut page = self.store.read(query).await?;
         check_order(query, page.events.iter().map(Event::position))?;
         let last = page.events.last().map(|it| (it.position(), it.stored_event_id().into()));
         let found = page.events.len();
-        page.events.retain(|event| !skip.contains(event.position()));
+        page.events.retain(|event| !in_flight.contains(event.position()));
         let has_skipped_rows = page.events.len() < found;
         let rows = self.prepare(page.events).await;
-        Ok(Finding::Page(PreparedPage { rows, last, has_skipped_rows, more: page.more }))
+        Ok(ReadResult::Page(PreparedPage { rows, last, has_skipped_rows, more: page.more }))
     }
 
     /// Without schemas a row takes microseconds, and the simulator needs no second thread.
@@ -75,10 +80,10 @@ impl Worker {
         off_thread(async move { worker.pipeline.prepare(events).await }).await
     }
 
-    async fn list(&self, query: &Query) -> Result<Finding, Fault> {
+    async fn list(&self, query: &Query) -> Result<ReadResult, Fault> {
         let rows = self.store.list(query).await?;
         check_order(query, rows.iter().map(|row| row.position))?;
-        Ok(Finding::List(rows))
+        Ok(ReadResult::List(rows))
     }
 
     async fn send(&self, shipment: &Shipment) -> Vec<Outcome> {

@@ -1,12 +1,12 @@
 //! Brings the store's chain of batches up to the checkpoint.
 
-use super::Worker;
+use super::OutboxTask;
 use crate::{Batch, Fault};
 
 /// A round that changes the chain is followed by another. Two are enough unless tables go again.
 const ROUNDS: usize = 4;
 
-impl Worker {
+impl OutboxTask {
     /// The relay's tables can be lost between any two calls, so it ends only after a round that
     /// found nothing to adopt and left no batch due.
     pub(super) async fn catch_up(&self, checkpoint: &[Batch]) -> Result<(), Fault> {
@@ -15,8 +15,8 @@ impl Worker {
                 // A refused batch was marked before, or belongs to another copy of the table.
                 self.store.mark(batch).await?;
             }
-            let Some(upkeep) = &self.upkeep else { break };
-            let has_adopted = upkeep.adopt(checkpoint).await?;
+            let Some(maintenance) = &self.maintenance else { break };
+            let has_adopted = maintenance.adopt(checkpoint).await?;
             if checkpoint.is_empty() {
                 break;
             }

@@ -8,13 +8,13 @@ use tokio::{
 };
 
 use super::{
-    Until, Worker,
+    OutboxTask, Until,
     candidacy::{Candidacy, Step},
-    ownership::{RELEASE_TIMEOUT, RENEWAL_INTERVAL, TRUSTED_FOR, Tenure},
+    ownership::{LeaseState, RELEASE_TIMEOUT, RENEWAL_INTERVAL, TRUSTED_FOR},
     replica::Replica,
 };
 use crate::{
-    Fault, Lease, Scope, Standing, State, backoff::Setback, observe::Stage, ports::Presence,
+    Fault, Lease, Scope, Standing, State, backoff::Backoff, observe::Stage, ports::Presence,
 };
 
 const STANDBY_POLL: Duration = Duration::from_millis(750);
@@ -26,7 +26,7 @@ const RECHECK: Duration = Duration::from_secs(1);
 /// The outcome of the last check, once there is one.
 type Fitness = Option<Result<(), Fault>>;
 
-impl Worker {
+impl OutboxTask {
     /// Gives the time until which the lease that it has won can be trusted.
     pub(super) async fn await_lease(
         &self,
@@ -50,7 +50,7 @@ impl Worker {
         fitness: &watch::Sender<Fitness>,
         stands_by: &watch::Sender<bool>,
     ) -> Instant {
-        let (mut setback, mut told, mut checked) = (None, None, fitness.subscribe());
+        let (mut backoff, mut told, mut checked) = (None, None, fitness.subscribe());
         loop {
             let asked_at = Instant::now();
             let verdict = checked.borrow_and_update().clone();
@@ -61,7 +61,7 @@ impl Worker {
                         let outbox = self.observer.name();
                         tracing::warn!(outbox, owner, "waiting for the owner to give up its lease");
                     }
-                    setback = None;
+                    backoff = None;
                     objection.iter().for_each(|it| self.observer.failed(Stage::Standby, it));
                     let fault = verdict.clone().and_then(Result::err).or(objection);
                     let state = match (&fault, &verdict) {
@@ -77,11 +77,11 @@ impl Worker {
                     let _ = timeout(STANDBY_POLL, checked.changed()).await;
                 }
                 Err(fault) => {
-                    let setback = Setback::note(&mut setback, fault, Instant::now());
-                    if setback.repeated {
-                        self.observer.not_owner(State::Stalled, None, Some(setback.fault.clone()));
+                    let backoff = Backoff::note(&mut backoff, fault, Instant::now());
+                    if backoff.repeated {
+                        self.observer.not_owner(State::Stalled, None, Some(backoff.fault.clone()));
                     }
-                    sleep_until(setback.retry_at.min(Instant::now() + RENEWAL_INTERVAL)).await;
+                    sleep_until(backoff.retry_at.min(Instant::now() + RENEWAL_INTERVAL)).await;
                 }
             }
         }
@@ -153,14 +153,14 @@ impl Worker {
         stands_by: &watch::Sender<bool>,
     ) -> Infallible {
         let _ = stands_by.subscribe().wait_for(|stands_by| *stands_by).await;
-        let (mut recheck, mut rehearsed_at) = (RECHECK, Some(Instant::now()));
+        let (mut recheck, mut statements_checked_at) = (RECHECK, Some(Instant::now()));
         loop {
             let mut verdict = self.check_brokers().await;
             // Opening the store has just made this check.
-            let is_due = rehearsed_at.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL);
+            let is_due = statements_checked_at.is_none_or(|at| at.elapsed() >= CHECK_INTERVAL);
             if let Some(roster) = self.roster.as_ref().filter(|_| is_due && verdict.is_ok()) {
-                verdict = roster.rehearse().await;
-                rehearsed_at = verdict.is_ok().then(Instant::now);
+                verdict = roster.check_statements().await;
+                statements_checked_at = verdict.is_ok().then(Instant::now);
             }
             let verdict = verdict.map_err(|fault| fault.context("this standby can't take over"));
             let pause = match &verdict {
@@ -202,7 +202,10 @@ impl Worker {
     }
 
     /// An owner that fails a standby's check hands over to a standby that passes it.
-    pub(super) async fn yield_when_unfit(&self, tenure: &watch::Sender<Tenure>) -> Infallible {
+    pub(super) async fn yield_when_unfit(
+        &self,
+        lease_state: &watch::Sender<LeaseState>,
+    ) -> Infallible {
         let Some(roster) = &self.roster else { return pending().await };
         let could_relieve = |(_, other): &(String, Presence)| {
             other.not_ready.is_none() && self.profile.routing_differences(&other.profile).is_empty()
@@ -215,7 +218,7 @@ impl Worker {
                 && self.check_brokers().await.is_err();
             // A standby can take one interval to notice an outage that is everyone's.
             if is_due && was_due {
-                tenure.send_modify(|tenure| tenure.handing_over = true);
+                lease_state.send_modify(|lease_state| lease_state.handing_over = true);
             }
             was_due = is_due;
             if is_due {

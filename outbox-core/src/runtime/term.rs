@@ -15,12 +15,12 @@ use tokio::{
 };
 
 use super::{
-    Until, Worker, calls::Calls, leftovers::Leftovers, ownership::Tenure, replica::Replica,
-    upkeep::held_aggregates,
+    OutboxTask, Until, calls::Calls, leftovers::Leftovers, maintenance::held_aggregates,
+    ownership::LeaseState, replica::Replica,
 };
 use crate::{
     Backlog, Fault, Marked, Outcome,
-    engine::{Engine, Finding, Report, refused_mark},
+    engine::{Engine, ReadResult, Report, refused_mark},
     observe::Stage,
     ports::Unresolved,
 };
@@ -40,18 +40,18 @@ pub(super) enum TermEnd {
     LeaseLost,
 }
 
-impl Worker {
+impl OutboxTask {
     pub(super) async fn relay(
         self: &Arc<Self>,
         replica: &Replica,
-        tenure: watch::Receiver<Tenure>,
+        lease_state: watch::Receiver<LeaseState>,
         is_draining: &AtomicBool,
     ) -> TermEnd {
         let seen_empty = AtomicBool::new(false);
         let unresolved = watch::Sender::default();
         tokio::select! {
             biased;
-            end = self.drive(replica, tenure, unresolved.subscribe(), &seen_empty, is_draining) => end,
+            end = self.drive(replica, lease_state, unresolved.subscribe(), &seen_empty, is_draining) => end,
             never = self.measure_backlog(&seen_empty) => match never {},
             never = self.watch_dead_letters(&unresolved) => match never {},
             never = self.watch_table() => match never {},
@@ -62,7 +62,7 @@ impl Worker {
     async fn drive(
         self: &Arc<Self>,
         replica: &Replica,
-        mut tenure: watch::Receiver<Tenure>,
+        mut lease_state: watch::Receiver<LeaseState>,
         mut unresolved: watch::Receiver<Unresolved>,
         seen_empty: &AtomicBool,
         is_draining: &AtomicBool,
@@ -74,7 +74,7 @@ impl Worker {
         let (mut shown, mut has_read) = (None, false);
         loop {
             let now = Instant::now();
-            let Tenure { trusted_until, handing_over } = *tenure.borrow_and_update();
+            let LeaseState { trusted_until, handing_over } = *lease_state.borrow_and_update();
             if drain_by.is_none() && (handing_over || replica.is_stopping() || replica.is_quiet()) {
                 engine.stop();
                 is_draining.store(true, Ordering::Relaxed);
@@ -102,13 +102,13 @@ impl Worker {
                     calls.start(self, action, now);
                 }
             }
-            let mut trouble = engine.trouble();
-            trouble.stall = trouble.stall.or_else(|| calls.overdue(now));
-            trouble.held_aggregates = held_aggregates(*unresolved.borrow());
-            let is_known = shown.is_some() || has_read || trouble.stall.is_some();
-            if is_known && shown.as_ref() != Some(&trouble) {
-                self.observer.relaying(&trouble);
-                shown = Some(trouble);
+            let mut blockers = engine.blockers();
+            blockers.stall = blockers.stall.or_else(|| calls.overdue(now));
+            blockers.held_aggregates = held_aggregates(*unresolved.borrow());
+            let is_known = shown.is_some() || has_read || blockers.stall.is_some();
+            if is_known && shown.as_ref() != Some(&blockers) {
+                self.observer.relaying(&blockers);
+                shown = Some(blockers);
             }
             let deadlines = [engine.next_deadline(now), drain_by, calls.overdue_at()];
             let wake_at = deadlines.into_iter().flatten().filter(|at| *at > now).min();
@@ -123,7 +123,7 @@ impl Worker {
                 Some(report) = calls.next_report() => report,
                 () = replica.stopping(), if drain_by.is_none() => continue,
                 () = replica.until_quiet(true), if drain_by.is_none() => continue,
-                _ = tenure.changed() => continue,
+                _ = lease_state.changed() => continue,
                 () = sleep_until_some(wake_at) => continue,
             };
             self.observe(&report, seen_empty);
@@ -137,7 +137,7 @@ impl Worker {
         match report {
             Report::Found(Ok(finding)) => {
                 observer.polled();
-                let is_empty = matches!(finding, Finding::Top(None));
+                let is_empty = matches!(finding, ReadResult::Top(None));
                 seen_empty.store(is_empty, Ordering::Relaxed);
                 if is_empty {
                     observer.backlog(Some(Backlog::new(0, Some(Duration::ZERO))));

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::{sync::watch, time::Instant};
 
-use crate::{Fault, backoff::Setback};
+use crate::{Fault, backoff::Backoff};
 
 /// Rows can name any number of event types. Forgetting only costs another request.
 const MAX_KEYS: usize = 20_000;
@@ -24,7 +24,7 @@ pub(super) struct Lookups<K, T> {
 struct Slot<T> {
     /// With the time at which it was asked for.
     answer: Option<(T, Instant)>,
-    setback: Option<Setback>,
+    backoff: Option<Backoff>,
     is_asking: bool,
 }
 
@@ -50,10 +50,10 @@ impl<K: Hash + Eq, T: Clone + Send + Sync + 'static> Lookups<K, T> {
             let mut outcome = None;
             let starts = slot.send_if_modified(|slot| {
                 let answer = slot.answer.as_ref().filter(|(_, at)| Some(*at) >= asked_since);
-                let fault = || slot.setback.as_ref().map(|setback| Err(setback.fault.clone()));
+                let fault = || slot.backoff.as_ref().map(|backoff| Err(backoff.fault.clone()));
                 outcome = answer.map(|(answer, _)| Ok(answer.clone())).or_else(fault);
                 let is_wanted = answer.is_none_or(|(_, at)| now - *at >= self.refresh_after);
-                let is_due = slot.setback.as_ref().is_none_or(|setback| setback.retry_at <= now);
+                let is_due = slot.backoff.as_ref().is_none_or(|backoff| backoff.retry_at <= now);
                 is_wanted && is_due && !std::mem::replace(&mut slot.is_asking, true)
             });
             if starts {
@@ -71,7 +71,7 @@ impl<K: Hash + Eq, T: Clone + Send + Sync + 'static> Lookups<K, T> {
         if slots.len() > MAX_KEYS {
             slots.clear();
         }
-        let empty = || watch::Sender::new(Slot { answer: None, setback: None, is_asking: false });
+        let empty = || watch::Sender::new(Slot { answer: None, backoff: None, is_asking: false });
         slots.entry(key).or_insert_with(empty).clone()
     }
 }
@@ -85,9 +85,9 @@ async fn settle<T>(
     slot.send_modify(|slot| {
         slot.is_asking = false;
         match outcome {
-            Ok(answer) => (slot.answer, slot.setback) = (Some((answer, asked_at)), None),
+            Ok(answer) => (slot.answer, slot.backoff) = (Some((answer, asked_at)), None),
             Err(fault) => {
-                slot.setback = Some(Setback::after(slot.setback.take(), fault, Instant::now()))
+                slot.backoff = Some(Backoff::after(slot.backoff.take(), fault, Instant::now()))
             }
         }
     });

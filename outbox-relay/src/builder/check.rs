@@ -58,7 +58,7 @@ pub(super) fn transactions(outbox: &Outbox) -> Result<(&str, &str), Fault> {
     };
     let id = needed("transactional_id", &outbox.transactional_id)?;
     let topic = needed("checkpoint_topic", &outbox.checkpoint_topic)?;
-    outbox_core::internal::check_topic_name("checkpoint_topic", topic).map(|()| (id, topic))
+    outbox_core::pipeline::check_topic_name("checkpoint_topic", topic).map(|()| (id, topic))
 }
 
 pub(super) fn validation(outbox: &Outbox, has_registry: bool) -> Result<(), Fault> {

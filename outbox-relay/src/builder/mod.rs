@@ -16,8 +16,12 @@ use check::wrong;
 #[cfg(feature = "kafka")]
 pub use inbox::Inbox;
 pub use outbox::{AfterDeadLetter, Delivery, Outbox, Validation};
-use outbox_core::internal::{
-    Duty, Metrics, Observer, Pipeline, Roster, Upkeep, Worker, inbox::InboxObserver,
+use outbox_core::{
+    inbox::InboxObserver,
+    observe::{Metrics, Observer},
+    pipeline::Pipeline,
+    ports::{Maintenance, Roster},
+    runtime::{OutboxTask, Task},
 };
 #[cfg(feature = "cli")]
 pub(crate) use outline::{OutboxOutline, Outline};
@@ -47,7 +51,7 @@ struct Parts {
     pipeline: Pipeline,
 }
 
-type WiredInboxes = (Vec<Arc<dyn Duty>>, Vec<Arc<InboxObserver>>);
+type WiredInboxes = (Vec<Arc<dyn Task>>, Vec<Arc<InboxObserver>>);
 
 /// What no two outboxes, or inboxes, may share, as setting and value.
 struct Taken {
@@ -109,7 +113,7 @@ impl RelayBuilder {
             return Err(wrong("there is no outbox and no inbox", "add one"));
         }
         let metrics = Metrics::register(&self.registry)?;
-        let workers = self.outboxes.into_iter().zip(parts).map(|(outbox, parts)| Worker {
+        let workers = self.outboxes.into_iter().zip(parts).map(|(outbox, parts)| OutboxTask {
             profile: outbox.profile(),
             roster: parts
                 .table
@@ -118,7 +122,7 @@ impl RelayBuilder {
                 .map(|table| table as Arc<dyn Roster>),
             store: parts.store,
             lease: outbox.lease.or(parts.table.clone().map(|table| table as Arc<dyn Lease>)),
-            upkeep: parts.table.map(|table| table as Arc<dyn Upkeep>),
+            maintenance: parts.table.map(|table| table as Arc<dyn Maintenance>),
             publisher: parts.publisher,
             pipeline: parts.pipeline,
             settings: outbox.settings,
@@ -127,9 +131,9 @@ impl RelayBuilder {
         let workers = Vec::from_iter(workers);
         let observers = workers.iter().map(|worker| worker.observer.clone()).collect();
         let outboxes = workers.len();
-        let workers = workers.into_iter().map(|worker| Arc::new(worker) as Arc<dyn Duty>);
+        let workers = workers.into_iter().map(|worker| Arc::new(worker) as Arc<dyn Task>);
         Ok(Relay {
-            duties: workers.chain(inboxes).collect(),
+            tasks: workers.chain(inboxes).collect(),
             outboxes,
             monitor: Monitor::new(observers, inbox_observers),
             quiet_hours: self.quiet_hours,
@@ -144,14 +148,14 @@ impl RelayBuilder {
         let no_kafka = || wrong("there is no Kafka for the inboxes", "give the relay one");
         let database = self.database.as_ref().ok_or_else(no_database)?;
         let kafka = self.kafka.as_ref().ok_or_else(no_kafka)?;
-        let metrics = outbox_core::internal::inbox::InboxMetrics::register(&self.registry)?;
+        let metrics = outbox_core::inbox::InboxMetrics::register(&self.registry)?;
         let mut taken = Taken::new("inbox");
         let wired = self.inboxes.iter().map(|inbox| {
             let worker = inbox.wire((database, kafka), &metrics, &mut taken);
             let worker =
                 worker.map_err(|fault| fault.context(format_args!("inbox {}", inbox.name)))?;
             let observer = worker.observer.clone();
-            Ok((Arc::new(worker) as Arc<dyn Duty>, observer))
+            Ok((Arc::new(worker) as Arc<dyn Task>, observer))
         });
         wired.collect()
     }

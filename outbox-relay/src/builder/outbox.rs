@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use outbox_core::internal::Settings;
+use outbox_core::engine::Settings;
 use outbox_sql::HoldPolicy;
 use serde::Deserialize;
 

@@ -1,17 +1,21 @@
 //! A builder's parts one by one, so that `doctor` can go on past those that are wrong.
 
-use outbox_core::internal::{Pipeline, Router, Schemas, inbox::InboxMetrics};
+use outbox_core::{
+    inbox::InboxMetrics,
+    pipeline::{Pipeline, Router},
+    schema::Schemas,
+};
 use prometheus::Registry;
 
 use super::{RelayBuilder, Taken, check, no_database};
-use crate::{Database, Fault, Kafka, OutboxTable, SchemaRegistry, inbox::InboxWorker};
+use crate::{Database, Fault, Kafka, OutboxTable, SchemaRegistry, inbox::InboxTask};
 
 pub(crate) struct Outline {
     pub database: Option<Database>,
     pub kafka: Option<Kafka>,
     pub outboxes: Vec<OutboxOutline>,
     /// Each by its name, or with the first mistake for which `run` would refuse it.
-    pub inboxes: Vec<(String, Result<InboxWorker, Fault>)>,
+    pub inboxes: Vec<(String, Result<InboxTask, Fault>)>,
 }
 
 pub(crate) struct OutboxOutline {

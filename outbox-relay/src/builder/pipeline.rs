@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use outbox_core::internal::{
-    Pipeline, Registered, Router, Schemas,
+use outbox_core::{
     format::{Headers, TraceSource},
+    pipeline::{Pipeline, Router},
     protect::Protection,
+    schema::{Registered, Schemas},
 };
 
 use super::{

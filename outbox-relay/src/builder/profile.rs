@@ -1,6 +1,6 @@
 //! The settings that the replicas of an outbox compare.
 
-use outbox_core::internal::Profile;
+use outbox_core::ports::Profile;
 
 use super::Outbox;
 

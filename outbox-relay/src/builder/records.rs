@@ -1,6 +1,6 @@
 //! The settings that shape an outbox's records.
 
-use outbox_core::internal::format::HeaderSettings;
+use outbox_core::format::HeaderSettings;
 
 use super::Outbox;
 use crate::{Format, Key, Keyring, Protect, Traceparent};

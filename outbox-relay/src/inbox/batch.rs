@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use outbox_core::internal::inbox::{Message, Tally};
+use outbox_core::inbox::{Message, Tally};
 use outbox_sql::inbox::{Advance, Applied, Guard, NewDeadLetter, Row};
 
 use super::{
@@ -70,9 +70,9 @@ impl Term<'_> {
     /// Dead letters have a transaction of their own, or each rollback would send them again.
     fn next_size(&self, rest: &[Judged<'_>]) -> usize {
         let is_row = rest[0].1.is_ok();
-        let is_repeated = self.trouble.setback.as_ref().is_some_and(|setback| setback.repeated);
+        let is_repeated = self.retry_state.backoff.as_ref().is_some_and(|backoff| backoff.repeated);
         let goes_alone = |message: &Message| {
-            is_repeated && self.trouble.unproven.get(&message.partition) > Some(&message.offset)
+            is_repeated && self.retry_state.unproven.get(&message.partition) > Some(&message.offset)
         };
         let alike = rest.iter().take_while(|(it, row)| row.is_ok() == is_row && !goes_alone(it));
         alike.take(if is_row { self.batch_records } else { usize::MAX }).count().max(1)
@@ -80,7 +80,7 @@ impl Term<'_> {
 
     /// A single record is named, so that an operator can look at it or move past it.
     fn blame(&mut self, messages: &[&Message], fault: Fault) -> Fault {
-        self.trouble.unproven = ends_of(messages.iter().copied());
+        self.retry_state.unproven = ends_of(messages.iter().copied());
         match messages {
             [only] => fault.context(format_args!("offset {} in {}", only.offset, only.partition)),
             _ => fault,
@@ -114,8 +114,8 @@ impl Term<'_> {
         let filtered = (records.len() - rows.len() - dead.len()) as u64;
         self.inbox.observer.committed(Tally { filtered, ..tally }, &dead);
         let is_passed = |(at, end)| self.offsets.get(at).is_none_or(|offset| offset >= end);
-        if self.trouble.unproven.iter().all(is_passed) {
-            self.forget_trouble();
+        if self.retry_state.unproven.iter().all(is_passed) {
+            self.clear_retry_state();
         }
         Ok(applied)
     }

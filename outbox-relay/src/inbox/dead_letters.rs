@@ -1,11 +1,11 @@
 //! A bad record is passed over only once the dead-letter topic has it.
 
-use outbox_core::internal::inbox::Message;
+use outbox_core::inbox::Message;
 
-use super::InboxWorker;
+use super::InboxTask;
 use crate::{Fault, Outcome, Record, Rejection, Scope, Shipment};
 
-impl InboxWorker {
+impl InboxTask {
     pub(super) async fn send_dead_letters(
         &self,
         dead: &[(&Message, &Rejection)],

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outbox_core::internal::inbox::{InboxObserver, Partition};
+use outbox_core::inbox::{InboxObserver, Partition};
 use rdkafka::{
     ClientContext, Offset,
     client::OAuthToken,
@@ -204,7 +204,7 @@ impl Membership {
         let (context, mut of_topic) = (&client.context().client, None);
         for topic in &self.subscription.topics {
             match ranges::partitions_of(client, context, topic) {
-                Ok(_) => context.forget_trouble(),
+                Ok(_) => context.clear_connection_error(),
                 Err(fault) if fault.scope() == Scope::Topic => of_topic = of_topic.or(Some(fault)),
                 Err(fault) => return Err(fault),
             }

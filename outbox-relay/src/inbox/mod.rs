@@ -16,12 +16,13 @@ mod term;
 use std::{sync::Arc, time::Duration};
 
 use member::Member;
-use outbox_core::internal::{
-    Duty, Replica, Setback,
+use outbox_core::{
+    backoff::Backoff,
     inbox::{Decoder, InboxObserver},
+    runtime::{Replica, Task},
 };
 use outbox_sql::inbox::InboxStore;
-use term::{TermEnd, Trouble};
+use term::{RetryState, TermEnd};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{Fault, Kafka, Publisher, Scope, State, async_trait};
@@ -30,7 +31,7 @@ use crate::{Fault, Kafka, Publisher, Scope, State, async_trait};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One inbox with all its parts.
-pub(crate) struct InboxWorker {
+pub(crate) struct InboxTask {
     pub subscription: Subscription,
     pub store: InboxStore,
     pub decoder: Arc<Decoder>,
@@ -49,7 +50,7 @@ pub(crate) struct Subscription {
 }
 
 #[async_trait]
-impl Duty for InboxWorker {
+impl Task for InboxTask {
     async fn try_open(&self) -> Result<bool, Fault> {
         match self.store.open().await {
             Ok(_) => Ok(true),
@@ -98,7 +99,7 @@ impl Duty for InboxWorker {
     }
 }
 
-impl InboxWorker {
+impl InboxTask {
     async fn await_database(&self, replica: &Replica) -> Result<(), Fault> {
         loop {
             sleep(Duration::from_secs(1)).await;
@@ -111,10 +112,10 @@ impl InboxWorker {
 
     /// Whenever it is unsure, it drops what it has fetched and asks the database again.
     async fn consume(&self, member: &Member, replica: &Replica) -> Result<(), Fault> {
-        let mut trouble = Trouble::default();
+        let mut retry_state = RetryState::default();
         loop {
             let pause = async {
-                sleep_until(trouble.setback.as_ref().map_or(Instant::now(), |it| it.retry_at))
+                sleep_until(retry_state.backoff.as_ref().map_or(Instant::now(), |it| it.retry_at))
                     .await;
                 self.keep_quiet(replica).await;
             };
@@ -123,7 +124,7 @@ impl InboxWorker {
                 () = replica.stopping() => return Ok(()),
                 () = pause => {}
             }
-            match self.term(member, replica, &mut trouble).await {
+            match self.term(member, replica, &mut retry_state).await {
                 Ok(TermEnd::Empty) => return Ok(()),
                 Ok(TermEnd::Stopped(fault)) => {
                     return Err(Fault::new(Scope::Row, fault.cause(), fault.remedy()));
@@ -131,9 +132,9 @@ impl InboxWorker {
                 Ok(TermEnd::Interrupted) => {}
                 Err(fault) => {
                     self.observer.failed(&fault);
-                    let setback = Setback::note(&mut trouble.setback, fault, Instant::now());
-                    if setback.repeated {
-                        self.observer.stalled(Some(setback.fault.clone()));
+                    let backoff = Backoff::note(&mut retry_state.backoff, fault, Instant::now());
+                    if backoff.repeated {
+                        self.observer.stalled(Some(backoff.fault.clone()));
                     }
                 }
             }

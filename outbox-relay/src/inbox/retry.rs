@@ -5,11 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use outbox_core::internal::inbox::{Message, Partition};
+use outbox_core::inbox::{Message, Partition};
 use outbox_sql::inbox::{Applied, DeadRecord, Guard, Statement};
 use serde::Serialize;
 
-use super::{InboxWorker, Subscription, fetcher::Fetcher, term::Offsets};
+use super::{InboxTask, Subscription, fetcher::Fetcher, term::Offsets};
 use crate::{Decision, Fault, Scope};
 
 /// For how long a partition that has more may give nothing.
@@ -29,7 +29,7 @@ pub enum Retried {
     Gone,
 }
 
-impl InboxWorker {
+impl InboxTask {
     pub(crate) async fn retry(
         &self,
         dead: &[DeadRecord],

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use outbox_core::internal::inbox::Partition;
+use outbox_core::inbox::Partition;
 use outbox_sql::inbox::{InboxStore, Stop, Stored};
 
 use super::{

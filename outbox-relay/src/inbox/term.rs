@@ -2,12 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use outbox_core::internal::{Replica, Setback, Until, inbox::Partition};
+use outbox_core::{
+    backoff::Backoff,
+    inbox::Partition,
+    runtime::{Replica, Until},
+};
 use outbox_sql::inbox::{Statement, Stored};
 use tokio::{sync::watch, time::Instant};
 
 use super::{
-    InboxWorker,
+    InboxTask,
     fetcher::{Fetcher, TopicIds},
     member::{Assignment, Member},
     ranges, start,
@@ -32,22 +36,22 @@ pub(super) enum TermEnd {
 
 /// What lasts from one term to the next.
 #[derive(Default)]
-pub(super) struct Trouble {
-    pub setback: Option<Setback>,
+pub(super) struct RetryState {
+    pub backoff: Option<Backoff>,
     /// Where the records that failed last end. Other partitions' commits don't show that all is well.
     pub unproven: Offsets,
 }
 
 pub(super) struct Term<'a> {
-    pub inbox: &'a InboxWorker,
+    pub inbox: &'a InboxTask,
     pub member: &'a Member,
     pub replica: &'a Replica,
     pub statement: Statement,
     /// As the database has them, stopped partitions included.
     pub offsets: Offsets,
-    /// Shrinks after a refusal, until the guilty record goes alone, and grows back with each commit.
+    /// Shrinks after a refusal, until the refused record goes alone, and grows back with each commit.
     pub batch_records: usize,
-    pub trouble: &'a mut Trouble,
+    pub retry_state: &'a mut RetryState,
     assignment: watch::Receiver<Assignment>,
     topic_ids: TopicIds,
     stopped: BTreeMap<Partition, Fault>,
@@ -62,17 +66,17 @@ struct Claimed {
     stopped: BTreeMap<Partition, Fault>,
 }
 
-impl InboxWorker {
+impl InboxTask {
     pub(super) async fn term(
         &self,
         member: &Member,
         replica: &Replica,
-        trouble: &mut Trouble,
+        retry_state: &mut RetryState,
     ) -> Result<TermEnd, Fault> {
         let mut assignment = member.assignment();
         let partitions = assignment.borrow_and_update().clone();
         if let Some([]) = partitions.as_deref() {
-            *trouble = Trouble::default();
+            *retry_state = RetryState::default();
             self.observer.idle(State::Standby, None);
             if replica.until == Until::Empty {
                 return Ok(TermEnd::Empty);
@@ -98,8 +102,8 @@ impl InboxWorker {
             stopped,
             offsets,
             // So that a record which fails each time soon goes alone, and is named.
-            batch_records: if trouble.setback.is_some() { 1 } else { self.batch_records },
-            trouble,
+            batch_records: if retry_state.backoff.is_some() { 1 } else { self.batch_records },
+            retry_state,
             assignment,
         };
         term.run(&fetcher).await
@@ -189,7 +193,7 @@ impl Term<'_> {
             }
             // A record that fails each time comes long before the first check.
             if is_due && is_idle {
-                self.forget_trouble();
+                self.clear_retry_state();
             }
             if is_due || has_old_ids {
                 has_old_ids = self.forget_old_ids().await?;
@@ -213,8 +217,8 @@ impl Term<'_> {
         has_changed || self.replica.is_stopping() || self.replica.is_quiet()
     }
 
-    pub fn forget_trouble(&mut self) {
-        *self.trouble = Trouble::default();
+    pub fn clear_retry_state(&mut self) {
+        *self.retry_state = RetryState::default();
         self.inbox.observer.stalled(None);
     }
 

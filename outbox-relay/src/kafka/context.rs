@@ -8,7 +8,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
-use outbox_core::internal::unless_it_quotes;
+use outbox_core::disclosure::unless_it_quotes;
 use rdkafka::{
     ClientContext, client,
     config::RDKafkaLogLevel,
@@ -23,7 +23,7 @@ use tokio::{
 
 use super::{
     TokenSource,
-    trouble::{self, Kind, Trouble},
+    connection_error::{self, ConnectionError, Kind},
 };
 
 const PROGRESS_CHECK: Duration = Duration::from_millis(100);
@@ -50,7 +50,7 @@ struct Heard {
     awaited: usize,
     errors: u64,
     /// A refused sign-on or certificate shows only here: the records themselves just wait.
-    trouble: Option<Trouble>,
+    connection_error: Option<ConnectionError>,
     /// Whether a broker refused the sign-on. A failure to get a token leaves the old one in use.
     is_refused: bool,
     denied_topics: BTreeSet<String>,
@@ -77,20 +77,20 @@ impl Context {
         unless_it_quotes(text, &self.secrets)
     }
 
-    pub(super) fn trouble(&self) -> Option<Trouble> {
-        self.heard().trouble.clone()
+    pub(super) fn connection_error(&self) -> Option<ConnectionError> {
+        self.heard().connection_error.clone()
     }
 
     /// A call can fail a moment before the polling thread hears why. It blocks.
     pub(super) fn await_trouble(&self) {
-        for _ in (0..30).take_while(|_| self.trouble().is_none()) {
+        for _ in (0..30).take_while(|_| self.connection_error().is_none()) {
             std::thread::sleep(Duration::from_millis(10));
         }
     }
 
-    pub fn forget_trouble(&self) {
+    pub fn clear_connection_error(&self) {
         let mut heard = self.heard();
-        (heard.trouble, heard.is_refused) = (None, false);
+        (heard.connection_error, heard.is_refused) = (None, false);
     }
 
     pub fn is_refused(&self) -> bool {
@@ -126,16 +126,22 @@ impl Context {
     }
 
     fn note(&self, code: RDKafkaErrorCode, reason: &str) {
-        let trouble = Trouble::new(code, reason, &self.protocol, |it| self.redact(it))
-            .with_stray_text(self.stray_text.as_deref());
+        let connection_error =
+            ConnectionError::new(code, reason, &self.protocol, |it| self.redact(it))
+                .with_stray_text(self.stray_text.as_deref());
         let mut heard = self.heard();
         heard.errors += 1;
-        heard.is_refused |= matches!(trouble.kind, Kind::SignOn | Kind::ClientCertificate);
+        heard.is_refused |= matches!(connection_error.kind, Kind::SignOn | Kind::ClientCertificate);
         // "All brokers are down" follows every real cause, and says less.
         let is_summary =
             matches!(code, RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF);
-        if !is_summary && heard.trouble.as_ref().is_none_or(|known| known.kind <= trouble.kind) {
-            heard.trouble = Some(trouble);
+        if !is_summary
+            && heard
+                .connection_error
+                .as_ref()
+                .is_none_or(|known| known.kind <= connection_error.kind)
+        {
+            heard.connection_error = Some(connection_error);
         }
     }
 
@@ -157,7 +163,9 @@ impl ClientContext for Context {
                 self.note(RDKafkaErrorCode::BrokerTransportFailure, reason);
             }
             ("ADDPARTS", _) => {
-                self.heard().denied_topics.extend(trouble::denied_topic(message).map(Into::into));
+                self.heard()
+                    .denied_topics
+                    .extend(connection_error::denied_topic(message).map(Into::into));
             }
             _ => {}
         }

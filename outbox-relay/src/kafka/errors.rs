@@ -2,7 +2,7 @@
 
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::{context::Context, trouble::Trouble};
+use super::{connection_error::ConnectionError, context::Context};
 use crate::{Fault, Outcome, Reason, Record, Rejection, Scope};
 
 const ADD_ACL: &str = "add that ACL; `outbox-relay init --kafka` prints the commands";
@@ -78,8 +78,10 @@ pub(super) fn silent_topic(topic: &str) -> Fault {
 /// Prefers what the client last heard from a broker to the symptom, which is mostly a timeout.
 pub(crate) fn unreachable_cluster(symptom: &str, context: &Context) -> Fault {
     context
-        .trouble()
-        .unwrap_or_else(|| Trouble::new(Code::Unknown, symptom, "", |it| context.redact(it)))
+        .connection_error()
+        .unwrap_or_else(|| {
+            ConnectionError::new(Code::Unknown, symptom, "", |it| context.redact(it))
+        })
         .fault()
 }
 
@@ -94,7 +96,7 @@ pub(super) fn broken_producer(code: Code, reason: &str, context: &Context) -> Fa
             return Fault::new(Scope::Connection, cause, ADD_ACL);
         }
         Code::ClusterAuthorizationFailed | Code::TopicAuthorizationFailed => ADD_ACL,
-        Code::OperationTimedOut | Code::TimedOutQueue if context.trouble().is_some() => {
+        Code::OperationTimedOut | Code::TimedOutQueue if context.connection_error().is_some() => {
             return unreachable_cluster(reason, context);
         }
         _ => "none if it passes: the relay starts a new producer; otherwise see the brokers' logs",

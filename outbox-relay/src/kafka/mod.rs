@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 pub(crate) mod admin;
 mod checkpoint;
+mod connection_error;
 pub(crate) mod consuming;
 pub(crate) mod context;
 pub(crate) mod description;
@@ -19,7 +20,6 @@ pub(crate) mod reader;
 mod rights;
 pub(crate) mod topic_settings;
 mod transactions;
-mod trouble;
 
 use std::{collections::BTreeMap, error::Error, fmt, sync::Arc, time::SystemTime};
 

@@ -173,7 +173,7 @@ impl Producer {
             outcomes[number] = error.map_or(Outcome::Acked, failure);
         }
         if numbers.iter().all(|number| outcomes[*number] == Outcome::Acked) {
-            return context.forget_trouble();
+            return context.clear_connection_error();
         }
         self.is_spent = true;
         if !outcomes

@@ -1,6 +1,6 @@
 //! The settings of librdkafka's clients: ours, the user's, and those that can't be changed.
 
-use outbox_core::internal::{is_loopback, stray_text};
+use outbox_core::disclosure::{is_loopback, stray_text};
 use rdkafka::{
     ClientConfig, config::RDKafkaLogLevel, error::KafkaError, producer::BaseProducer,
     types::RDKafkaConfRes,
@@ -275,7 +275,7 @@ mod tests {
             let kafka = Kafka::new("127.0.0.1:9").secret_property("sasl.password", password);
             let context = kafka.client_config().unwrap().1;
             context.error(KafkaError::Global(Authentication), reason);
-            context.trouble().unwrap().fault().cause().to_owned()
+            context.connection_error().unwrap().fault().cause().to_owned()
         };
         let plain = "Kafka refused the sign-on: user does not exist";
         assert_eq!(refusal("x", "user does not exist"), plain);

@@ -91,10 +91,11 @@ impl WarmPartitions {
         firsts.retain(|(partition, topic), _| {
             self.0.insert(((*topic).into(), *partition), now).is_none()
         });
-        let mut scouts: Vec<_> = firsts.into_values().collect();
-        scouts.sort_unstable();
-        let rest =
-            (0..records.len()).filter(|number| scouts.binary_search(number).is_err()).collect();
-        [scouts, rest]
+        let mut first_records: Vec<_> = firsts.into_values().collect();
+        first_records.sort_unstable();
+        let rest = (0..records.len())
+            .filter(|number| first_records.binary_search(number).is_err())
+            .collect();
+        [first_records, rest]
     }
 }

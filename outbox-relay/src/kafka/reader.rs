@@ -6,7 +6,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use outbox_core::internal::{
+use outbox_core::{
     format::Headers as Names,
     reconcile::{Place, Start, Wire},
 };

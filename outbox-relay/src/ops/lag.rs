@@ -1,6 +1,6 @@
 //! How far consumer groups are behind on an outbox's topics.
 
-use outbox_core::internal::Router;
+use outbox_core::pipeline::Router;
 use serde::Serialize;
 
 use crate::{

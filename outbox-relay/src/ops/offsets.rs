@@ -1,6 +1,6 @@
 //! An inbox's stored offsets, beside what Kafka has.
 
-use outbox_core::internal::inbox::Partition;
+use outbox_core::inbox::Partition;
 use outbox_sql::inbox::{InboxStore, Stop};
 use serde::Serialize;
 

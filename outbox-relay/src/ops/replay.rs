@@ -9,7 +9,7 @@ use std::{
 };
 
 use jiff::Timestamp;
-use outbox_core::internal::{Pipeline, Prepared, as_replay};
+use outbox_core::pipeline::{Pipeline, Prepared, as_replay};
 use outbox_sql::admin::History;
 use serde::Serialize;
 use tokio::time::{Instant, sleep_until};
@@ -65,7 +65,7 @@ pub struct Replay<'a> {
     rate: NonZeroU32,
     started_at: String,
     queue: VecDeque<Record>,
-    /// It shrinks after a refusal, until the guilty record goes alone.
+    /// It shrinks after a refusal, until the refused record goes alone.
     records_per_send: usize,
     next_send_at: Instant,
     done: Replayed,

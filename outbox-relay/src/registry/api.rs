@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use outbox_core::internal::{Compatibility, RegistryClient, StoredSchema};
+use outbox_core::schema::{Compatibility, RegistryClient, StoredSchema};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};

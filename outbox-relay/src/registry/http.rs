@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use curl::easy::{Easy, List};
-use outbox_core::internal::{is_loopback, stray_text, unless_it_quotes};
+use outbox_core::disclosure::{is_loopback, stray_text, unless_it_quotes};
 use serde_json::Value;
 
 use super::{Login, SchemaRegistry};

@@ -5,9 +5,9 @@ use serde::Serialize;
 
 use super::Admin;
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql, Value},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
     store::{
         IDS_PER_STATEMENT, KEY,
         clock::{self, TIMESTAMP},
@@ -96,7 +96,7 @@ impl Admin {
         .push(" AND OUTBOX_ID > ? ORDER BY OUTBOX_ID")
         .bind(after.unwrap_or(i64::MIN))
         .push(syntax.limit(Selection::MAX_IDS))
-        .push(syntax.isolation(Sees::Everything));
+        .push(syntax.isolation(Isolation::Uncommitted));
         let columns = [Fetch::Integer, KEY, KEY, KEY, KEY, KEY, KEY, KEY, TIMESTAMP];
         let rows = self.table.reader.query(select, columns).await?;
         let stored = rows.into_iter().map(|row| {
@@ -124,7 +124,7 @@ impl Admin {
         let count = Sql::new("SELECT REASON, COUNT(*)")
             .append(self.selected(selection))
             .push(" GROUP BY REASON ORDER BY REASON")
-            .push(self.table.layout.syntax().isolation(Sees::Everything));
+            .push(self.table.layout.syntax().isolation(Isolation::Uncommitted));
         let rows = self.table.reader.query(count, [KEY, Fetch::Integer]).await?;
         Ok(rows.into_iter().map(|[reason, count]| (trimmed(reason), count.count())).collect())
     }
@@ -154,7 +154,7 @@ impl Admin {
             syntax.text(aggregate_id),
             layout.outbox,
             syntax.limit(1),
-            syntax.isolation(Sees::Committed)
+            syntax.isolation(Isolation::SkipLocked)
         ));
         let rows = self.table.reader.query(select.bind(from).bind(to), [Fetch::Integer, KEY, KEY]);
         Ok(rows.await?.pop().map(|[id, event_type, aggregate_id]| PendingRow {
@@ -181,8 +181,9 @@ impl Admin {
 
     fn selected(&self, selection: &Selection) -> Sql {
         let layout = &self.table.layout;
-        let sql = Sql::new(format!(" FROM {} WHERE OUTBOX = ?", layout.side(Side::DeadLetters)))
-            .bind(&*layout.key());
+        let sql =
+            Sql::new(format!(" FROM {} WHERE OUTBOX = ?", layout.side(StateTable::DeadLetters)))
+                .bind(&*layout.key());
         let is_open =
             if selection.in_any_state { "" } else { " AND RESOLVED = 0 AND STATE = 'open'" };
         selection.narrow(sql.push(is_open), "OUTBOX_ID")

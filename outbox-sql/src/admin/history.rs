@@ -8,11 +8,11 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use jiff::civil::DateTime;
 use outbox_core::{Event, Fault, Position};
 
-use super::{Admin, Window};
+use super::{Admin, RowFilter};
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
     store::IDS_PER_STATEMENT,
 };
 
@@ -35,7 +35,7 @@ pub struct Published {
 pub struct History<'a> {
     admin: &'a Admin,
     /// What is still to be read.
-    window: Window,
+    window: RowFilter,
     /// The only ids to read, if not all.
     ids: Option<&'a [i64]>,
     max_payload_bytes: usize,
@@ -52,17 +52,20 @@ impl Admin {
     /// Starts reading a window, or those of its rows that have these ascending ids.
     pub async fn history<'a>(
         &'a self,
-        window: &Window,
+        window: &RowFilter,
         ids: Option<&'a [i64]>,
         max_payload_bytes: usize,
     ) -> Result<History<'a>, Fault> {
         let layout = &self.table.layout;
         let top = Sql::new(format!("SELECT MAX({}) FROM {}", layout.columns.id, layout.outbox))
-            .push(layout.syntax().isolation(Sees::Everything));
+            .push(layout.syntax().isolation(Isolation::Uncommitted));
         let top = self.table.reader.query_value(top, Fetch::Integer).await?.integer();
         Ok(History {
             admin: self,
-            window: Window { to_id: top.into_iter().chain(window.to_id).min(), ..window.clone() },
+            window: RowFilter {
+                to_id: top.into_iter().chain(window.to_id).min(),
+                ..window.clone()
+            },
             ids,
             max_payload_bytes,
             waiting: VecDeque::new(),
@@ -81,10 +84,10 @@ impl Admin {
             "SELECT D.OUTBOX_ID FROM {} D JOIN {} E ON {} \
              WHERE D.OUTBOX = ? AND D.OUTBOX_ID BETWEEN ? AND ? AND E.{id} BETWEEN ? AND ? \
              AND (D.STATE IN ('open', 'retrying', 'discarded') OR E.{processed_at} IS NULL){}",
-            layout.side(Side::DeadLetters),
+            layout.side(StateTable::DeadLetters),
             layout.outbox,
             table.is_its_row(),
-            layout.syntax().isolation(Sees::Everything)
+            layout.syntax().isolation(Isolation::Uncommitted)
         ));
         let ends = [first, last, first, last].map(|end| end.row_id());
         let select = ends.into_iter().fold(select.bind(&*layout.key()), Sql::bind);

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use jiff::civil::DateTime;
 use outbox_core::Fault;
 
-use super::{Admin, Window};
+use super::{Admin, RowFilter};
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql, Value},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
     store::{
         IDS_PER_STATEMENT, KEY,
         clock::{self, TIMESTAMP},
@@ -46,7 +46,7 @@ impl Admin {
             let select =
                 Sql::new(format!("SELECT {id}, {keys} FROM {} WHERE {id} IN ", layout.outbox))
                     .list_of(syntax.id_marker(), ids.iter().copied())
-                    .push(syntax.isolation(Sees::Everything));
+                    .push(syntax.isolation(Isolation::Uncommitted));
             for [id, event_id, aggregate_id] in
                 self.table.reader.query(select, [Fetch::Integer, KEY, KEY]).await?
             {
@@ -65,7 +65,7 @@ impl Admin {
         // This asks about every row, so unlike `exists_for_row` it leaves the server free to hash.
         let is_no_dead_letter = syntax.check_only(&format!(
             "NOT EXISTS (SELECT 1 FROM {} D WHERE D.OUTBOX = ? AND D.OUTBOX_ID = {})",
-            layout.side(Side::DeadLetters),
+            layout.side(StateTable::DeadLetters),
             syntax.bigint(&format!("E.{id}"))
         ));
         let lowest = |column: &str, order: &str, fetch| {
@@ -74,7 +74,7 @@ impl Admin {
                  AND {is_no_dead_letter} ORDER BY E.{order}{}{}",
                 layout.outbox,
                 syntax.limit(1),
-                syntax.isolation(Sees::Everything)
+                syntax.isolation(Isolation::Uncommitted)
             ));
             self.table.reader.query_value(select.bind(&*layout.key()), fetch)
         };
@@ -86,7 +86,7 @@ impl Admin {
     /// Names the aggregate of each pending row in a window. On Db2 that includes uncommitted rows.
     pub async fn each_pending(
         &self,
-        window: &Window,
+        window: &RowFilter,
         mut hear: impl FnMut(&str),
     ) -> Result<(), Fault> {
         let syntax = self.table.layout.syntax();
@@ -97,7 +97,7 @@ impl Admin {
             let select = Sql::new(format!("SELECT {id}, {names}"))
                 .append(self.rows_in(&window, "IS NULL"))
                 .push(format_args!(" ORDER BY {id}{}", syntax.limit(PAGE_ROWS)))
-                .push(syntax.isolation(Sees::Everything));
+                .push(syntax.isolation(Isolation::Uncommitted));
             let rows = self.table.reader.query(select, [Fetch::Integer, KEY, KEY]).await?;
             let last = rows.get(PAGE_ROWS - 1).and_then(|[id, ..]| id.integer());
             for [_, event_type, aggregate_id] in rows {

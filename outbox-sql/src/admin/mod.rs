@@ -17,7 +17,7 @@ pub use lookup::{Horizon, RowKeys};
 use outbox_core::Fault;
 pub use overview::Owner;
 pub use replicas::Replica;
-pub use window::Window;
+pub use window::RowFilter;
 
 pub use crate::store::purge::{Purge, Purged};
 use crate::{OutboxTable, layout::Survey};

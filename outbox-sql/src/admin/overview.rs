@@ -1,12 +1,12 @@
 //! Who owns an outbox, and what waits in it.
 
-use outbox_core::{Backlog, Fault, Store, internal::Unresolved};
+use outbox_core::{Backlog, Fault, Store, ports::Unresolved};
 
 use super::Admin;
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
-    layout::Side,
+    layout::StateTable,
     store::{COUNTED_HELD_ROWS, KEY, MAX_STATUS_BYTES},
 };
 
@@ -28,9 +28,9 @@ impl Admin {
         let (layout, syntax) = (&self.table.layout, self.table.layout.syntax());
         let select = Sql::new(format!(
             "SELECT HOLDER, STATUS FROM {} WHERE OUTBOX = ? AND EXPIRES_AT >= {}{}",
-            layout.side(Side::Lease),
+            layout.side(StateTable::Lease),
             syntax.utc_now_plus(0),
-            syntax.isolation(Sees::Everything)
+            syntax.isolation(Isolation::Uncommitted)
         ));
         let columns = [KEY, Fetch::Text(MAX_STATUS_BYTES)];
         let row = self.table.reader.query(select.bind(&*layout.key()), columns).await?.pop();

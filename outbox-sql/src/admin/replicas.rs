@@ -1,6 +1,6 @@
 //! The replicas that serve an outbox.
 
-use outbox_core::{Fault, internal::Profile};
+use outbox_core::{Fault, ports::Profile};
 use serde::Serialize;
 
 use super::{Admin, Owner};

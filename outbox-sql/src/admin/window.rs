@@ -6,14 +6,14 @@ use serde::{Serialize, Serializer};
 
 use super::Admin;
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
     layout::Columns,
 };
 
 /// Every part that is given must match.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]
-pub struct Window {
+pub struct RowFilter {
     /// The lowest id.
     pub from_id: Option<i64>,
     /// The highest id.
@@ -24,13 +24,13 @@ pub struct Window {
     /// Inserted before this time.
     #[serde(serialize_with = "as_text")]
     pub until: Option<DateTime>,
-    /// At most [`Window::MAX_NAMES`].
+    /// At most [`RowFilter::MAX_NAMES`].
     pub event_types: Vec<String>,
-    /// At most [`Window::MAX_NAMES`].
+    /// At most [`RowFilter::MAX_NAMES`].
     pub aggregates: Vec<String>,
 }
 
-impl Window {
+impl RowFilter {
     /// The most event types, and the most aggregates.
     pub const MAX_NAMES: usize = 100;
 
@@ -50,16 +50,16 @@ impl Window {
 
 impl Admin {
     /// How many processed rows a window has at most.
-    pub async fn count_processed(&self, window: &Window) -> Result<u64, Fault> {
+    pub async fn count_processed(&self, window: &RowFilter) -> Result<u64, Fault> {
         let count = Sql::new("SELECT COUNT(*)")
             .append(self.rows_in(window, "IS NOT NULL"))
-            .push(self.table.layout.syntax().isolation(Sees::Everything));
+            .push(self.table.layout.syntax().isolation(Isolation::Uncommitted));
         Ok(self.table.reader.query_value(count, Fetch::Integer).await?.count())
     }
 
     /// A name may be padded with NULs, which `TRIM` leaves, so this can give rows whose names only
-    /// start alike. [`Window::has_names`] decides.
-    pub(super) fn rows_in(&self, window: &Window, processed: &str) -> Sql {
+    /// start alike. [`RowFilter::has_names`] decides.
+    pub(super) fn rows_in(&self, window: &RowFilter, processed: &str) -> Sql {
         let (layout, syntax) = (&self.table.layout, self.table.layout.syntax());
         let Columns { id, event_type, aggregate_id, created_at, processed_at, .. } =
             &layout.columns;

@@ -81,9 +81,11 @@ impl<'o> Script<'o> {
         Self { statements, schemas, connection, apply_remedy: syntax.apply_remedy() }
     }
 
+    /// Runs the statements in order, and stops at the first that fails.
     pub async fn apply(&self) -> Result<(), Fault> {
         for statement in &self.statements {
-            if let Err(error) = self.connection.execute_patiently(Sql::new(statement)).await {
+            if let Err(error) = self.connection.execute_with_long_timeout(Sql::new(statement)).await
+            {
                 // Rolls back the script's transaction.
                 self.connection.close().await;
                 let first_line = statement.lines().next().unwrap_or_default();

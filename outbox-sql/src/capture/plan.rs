@@ -10,12 +10,15 @@ const MAX_VERSION_BYTES: usize = 20;
 
 /// What the user asked for.
 pub struct Request<'a> {
+    /// The business table, as `LIBRARY.TABLE`.
     pub table: &'a str,
     /// Lists of names, with commas between them.
     pub key: &'a [String],
     /// The same. With none, every column is captured.
     pub columns: &'a [String],
+    /// What each event type starts with.
     pub event_prefix: Option<&'a str>,
+    /// The version that each payload states.
     pub schema_version: &'a str,
 }
 

@@ -6,6 +6,8 @@ use super::plan::{Change, Plan};
 use crate::Dialect;
 use crate::catalog::{Kind, TableColumn};
 
+/// The JSON Schema of one event type that the triggers write.
+#[allow(missing_docs)]
 pub struct EventSchema {
     pub event_type: String,
     pub version: String,

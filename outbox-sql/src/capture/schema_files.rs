@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use outbox_core::{Fault, Scope, internal::read_text_file};
+use outbox_core::{Fault, Scope, text_file};
 use serde_json::Value;
 
 use super::{EventSchema, wrong};
@@ -28,7 +28,7 @@ impl<'s> MissingSchemas<'s> {
                 missing.push(schema);
                 continue;
             };
-            let found = serde_json::from_str::<Value>(&read_text_file(&path)?);
+            let found = serde_json::from_str::<Value>(&text_file::read(&path)?);
             if !found.is_ok_and(|found| columns_of(found) == columns_of(document.clone())) {
                 return Err(wrong(
                     format!("{} holds another schema for {event_type} {version}", path.display()),

@@ -2,12 +2,12 @@ use std::time::Duration;
 
 use outbox_core::{
     Fault, Scope,
-    internal::{stray_text, unless_it_quotes},
+    disclosure::{stray_text, unless_it_quotes},
 };
 
 use super::ConnectionString;
 use crate::{
-    dialect::{ErrorClass, Syntax},
+    dialect::{ErrorClass, SqlDialect},
     driver::Diagnostic,
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Error {
 impl Error {
     /// A statement has no password in it, so one that shows in its error does so by chance, and
     /// hiding it would point it out.
-    pub fn of_statement(diagnostic: &Diagnostic, syntax: &dyn Syntax) -> Self {
+    pub fn of_statement(diagnostic: &Diagnostic, syntax: &dyn SqlDialect) -> Self {
         let class = ErrorClass::of(diagnostic, syntax);
         let message = class.refusal().unwrap_or(&diagnostic.message);
         Self::new(diagnostic, class, message, syntax.remedy(class))
@@ -35,7 +35,7 @@ impl Error {
 
     pub fn of_sign_on(
         diagnostic: &Diagnostic,
-        syntax: &dyn Syntax,
+        syntax: &dyn SqlDialect,
         connection: &ConnectionString,
     ) -> Self {
         let class = ErrorClass::of(diagnostic, syntax);
@@ -71,7 +71,7 @@ impl Error {
     }
 
     /// From here a wait for a lock looks the same as a network that has gone silent.
-    pub fn statement_timed_out(timeout: Duration, syntax: &dyn Syntax) -> Self {
+    pub fn statement_timed_out(timeout: Duration, syntax: &dyn SqlDialect) -> Self {
         let cause = format!(
             "the database did not answer within {timeout:?}, perhaps because it waits for a lock"
         );

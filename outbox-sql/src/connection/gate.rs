@@ -17,14 +17,14 @@ const MAX_ABANDONED_THREADS: usize = 64;
 /// Lets one connection sign on at a time, and none with credentials that were refused.
 pub(crate) struct Gate {
     /// Set once the database has refused to record the client's name.
-    pub(super) skips_introduction: AtomicBool,
+    pub(super) skips_client_info: AtomicBool,
     /// Set once it has refused to shorten a wait for a lock.
     pub(super) keeps_lock_waits: AtomicBool,
     turn: Arc<tokio::sync::Mutex<()>>,
     refusal: Mutex<Option<Refusal>>,
     /// One clone is held for each thread that was abandoned and has not ended.
     pub(super) abandoned: Arc<()>,
-    exposure_warning: Once,
+    plaintext_warning: Once,
 }
 
 struct Refusal {
@@ -43,7 +43,7 @@ impl Gate {
         let connection = database.connection_string(dialect)?;
         self.admit(&connection)?;
         if let Some(advice) = dialect.syntax().exposure(&connection) {
-            self.exposure_warning.call_once(|| {
+            self.plaintext_warning.call_once(|| {
                 tracing::warn!("the database connection may be unencrypted. Remedy: {advice}");
             });
         }
@@ -95,12 +95,12 @@ impl Gate {
 impl Default for Gate {
     fn default() -> Self {
         Self {
-            skips_introduction: AtomicBool::new(false),
+            skips_client_info: AtomicBool::new(false),
             keeps_lock_waits: AtomicBool::new(false),
             turn: Arc::default(),
             refusal: Mutex::default(),
             abandoned: Arc::default(),
-            exposure_warning: Once::new(),
+            plaintext_warning: Once::new(),
         }
     }
 }

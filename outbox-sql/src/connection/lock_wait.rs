@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use super::{Connection, Error, thread::ConnectionThread};
 use crate::{
     Dialect,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Diagnostic, Fetch, Sql, Value, odbc::Session},
     layout::TableName,
 };
@@ -57,7 +57,7 @@ fn shorten(session: &mut Session<'_>, table: &TableName) -> Result<(), Diagnosti
         let select = Sql::new("SELECT C.SYSTEM_TABLE_NAME FROM QSYS2.SYSCOLUMNS2 C WHERE ")
             .append(table.in_db2_catalog("C"))
             .push(syntax.limit(1))
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         name = session.query(&select, &[Fetch::Text(512)])?.pop().and_then(Value::into_text);
     }
     if let Some(name) = name.as_deref().map(str::trim).filter(|name| is_system_name(name)) {

@@ -92,7 +92,7 @@ impl Connection {
     }
 
     /// For DDL, since an index over a large table takes a while.
-    pub async fn execute_patiently(&self, sql: Sql) -> Result<usize, Error> {
+    pub async fn execute_with_long_timeout(&self, sql: Sql) -> Result<usize, Error> {
         self.call(move |session| session.execute(&sql), self.timeout.max(DDL_TIMEOUT)).await
     }
 

@@ -1,6 +1,6 @@
 use outbox_core::{
     Fault, Scope,
-    internal::{is_loopback, stray_text},
+    disclosure::{is_loopback, stray_text},
 };
 
 const USER: &[&str] = &["UID", "UserID", "User", "Username"];

@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use outbox_core::{Fault, Scope, internal::host_name};
+use outbox_core::{Fault, Scope, runtime::host_name};
 use tokio::{sync::oneshot, time::timeout};
 
 use super::{ConnectionString, Error, Gate};
@@ -56,13 +56,14 @@ impl ConnectionThread {
         for statement in dialect.syntax().session_setup() {
             thread.call(move |session| session.execute(&Sql::new(statement)), limit).await?;
         }
-        let introduction = dialect.syntax().introduction(&host_name());
+        let set_client_info = dialect.syntax().set_client_info(&host_name());
         let gate = &thread.gate;
-        if let Some(sql) = introduction.filter(|_| !gate.skips_introduction.load(Ordering::Relaxed))
+        if let Some(sql) =
+            set_client_info.filter(|_| !gate.skips_client_info.load(Ordering::Relaxed))
             && thread.call(move |session| Ok(session.execute(&sql).is_err()), limit).await?
         {
             // After a service has failed, IBM's driver can fail every further statement.
-            gate.skips_introduction.store(true, Ordering::Relaxed);
+            gate.skips_client_info.store(true, Ordering::Relaxed);
             return Box::pin(Self::open(gate.clone(), connection, dialect, limit)).await;
         }
         Ok(thread)

@@ -1,6 +1,6 @@
 use outbox_core::Scan;
 
-use super::{Ddl, ErrorClass, Libraries, Sees, Syntax};
+use super::{Ddl, ErrorClass, Isolation, Libraries, SqlDialect};
 use crate::{
     connection::ConnectionString,
     driver::{Diagnostic, Fetch, Sql},
@@ -19,7 +19,7 @@ fn uses_tls(connection: &ConnectionString) -> bool {
     connection.get(&["SSL"]).is_none() || connection.all(&["SSL"]).any(|value| value != "0")
 }
 
-impl Syntax for Db2i {
+impl SqlDialect for Db2i {
     fn scan(&self) -> Scan {
         Scan::SkipLocked
     }
@@ -55,7 +55,7 @@ impl Syntax for Db2i {
     }
 
     /// Sets the client special registers: user, workstation, application, accounting and program.
-    fn introduction(&self, host: &str) -> Option<Sql> {
+    fn set_client_info(&self, host: &str) -> Option<Sql> {
         let call = Sql::new("CALL SYSPROC.WLM_SET_CLIENT_INFO(NULL, ?, ?, NULL, ?)");
         let program = concat!("outbox-relay ", env!("CARGO_PKG_VERSION"));
         Some(call.bind(host).bind("outbox-relay").bind(program))
@@ -189,18 +189,18 @@ impl Syntax for Db2i {
         .bind(&*column)
         .bind(&*column)
         .append(table.in_db2_catalog("C"))
-        .push(self.isolation(Sees::Everything))
+        .push(self.isolation(Isolation::Uncommitted))
     }
 
     fn limit(&self, rows: usize) -> String {
         format!(" FETCH FIRST {rows} ROWS ONLY")
     }
 
-    fn isolation(&self, sees: Sees) -> &'static str {
-        match sees {
+    fn isolation(&self, isolation: Isolation) -> &'static str {
+        match isolation {
             // Under plain CS, one open transaction would stall every read.
-            Sees::Committed => " FOR READ ONLY WITH CS SKIP LOCKED DATA",
-            Sees::Everything => " FOR READ ONLY WITH UR",
+            Isolation::SkipLocked => " FOR READ ONLY WITH CS SKIP LOCKED DATA",
+            Isolation::Uncommitted => " FOR READ ONLY WITH UR",
         }
     }
 

@@ -1,6 +1,6 @@
 use outbox_core::Scope;
 
-use super::Syntax;
+use super::SqlDialect;
 use crate::driver::Diagnostic;
 
 /// What kind of trouble a diagnostic reports.
@@ -42,7 +42,7 @@ pub(crate) enum ErrorClass {
 }
 
 impl ErrorClass {
-    pub fn of(diagnostic: &Diagnostic, syntax: &dyn Syntax) -> Self {
+    pub fn of(diagnostic: &Diagnostic, syntax: &dyn SqlDialect) -> Self {
         syntax.classify(diagnostic).unwrap_or_else(|| match diagnostic.state.as_str() {
             "IM002" | "IM003" => Self::NoDriver,
             // How unixODBC reports a driver that it can't load.

@@ -2,7 +2,7 @@
 
 use outbox_core::Scan;
 
-use super::{Ddl, ErrorClass, Libraries, Sees, Syntax, postgres::Postgres};
+use super::{Ddl, ErrorClass, Isolation, Libraries, SqlDialect, postgres::Postgres};
 use crate::{
     driver::{Diagnostic, Sql},
     layout::{Columns, TableName, catalog_name},
@@ -10,7 +10,7 @@ use crate::{
 
 pub(super) struct MariaDb;
 
-impl Syntax for MariaDb {
+impl SqlDialect for MariaDb {
     fn scan(&self) -> Scan {
         Scan::SkipLocked
     }
@@ -58,10 +58,10 @@ impl Syntax for MariaDb {
         .bind(&*catalog_name(&columns.processed_at, self))
     }
 
-    fn isolation(&self, sees: Sees) -> &'static str {
-        match sees {
-            Sees::Committed => " LOCK IN SHARE MODE SKIP LOCKED",
-            Sees::Everything => "",
+    fn isolation(&self, isolation: Isolation) -> &'static str {
+        match isolation {
+            Isolation::SkipLocked => " LOCK IN SHARE MODE SKIP LOCKED",
+            Isolation::Uncommitted => "",
         }
     }
 

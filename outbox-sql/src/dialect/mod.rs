@@ -46,7 +46,7 @@ impl Dialect {
         found.map(|(dialect, _)| *dialect)
     }
 
-    pub(crate) fn syntax(self) -> &'static dyn Syntax {
+    pub(crate) fn syntax(self) -> &'static dyn SqlDialect {
         match self {
             Self::Db2i => &db2i::Db2i,
             Self::Postgres => &postgres::Postgres,
@@ -67,11 +67,11 @@ pub(crate) enum Libraries {
 
 /// Which rows a query sees where the database has no snapshots.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Sees {
-    /// Committed rows, without waiting for any.
-    Committed,
+pub(crate) enum Isolation {
+    /// Committed rows, without waiting for any. A locked row is left out.
+    SkipLocked,
     /// Uncommitted and locked rows too.
-    Everything,
+    Uncommitted,
 }
 
 /// The DDL files of a dialect.
@@ -89,7 +89,7 @@ pub(crate) struct Requirement {
 }
 
 /// One dialect. Arguments named `expression` are SQL, never values.
-pub(crate) trait Syntax: Sync {
+pub(crate) trait SqlDialect: Sync {
     fn scan(&self) -> Scan;
 
     /// Sets the keywords that the promises rest on.
@@ -109,13 +109,13 @@ pub(crate) trait Syntax: Sync {
         Vec::new()
     }
 
-    /// Undoes [`Syntax::session_setup`]'s tuning for the rest of a transaction, for the user's own SQL.
+    /// Undoes [`SqlDialect::session_setup`]'s tuning for the rest of a transaction, for the user's own SQL.
     fn usual_planning(&self) -> Option<Sql> {
         None
     }
 
     /// Tells the database who is connecting. A failure of it is passed over.
-    fn introduction(&self, _host: &str) -> Option<Sql> {
+    fn set_client_info(&self, _host: &str) -> Option<Sql> {
         None
     }
 
@@ -194,7 +194,7 @@ pub(crate) trait Syntax: Sync {
     }
 
     /// The end of a query.
-    fn isolation(&self, _sees: Sees) -> &'static str {
+    fn isolation(&self, _sees: Isolation) -> &'static str {
         ""
     }
 
@@ -245,7 +245,7 @@ pub(crate) trait Syntax: Sync {
         None
     }
 
-    /// The most rows that [`Syntax::match_rows`] takes.
+    /// The most rows that [`SqlDialect::match_rows`] takes.
     fn rows_per_mark(&self) -> usize {
         512
     }

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use outbox_core::{BatchRow, Scan};
 
-use super::{Ddl, ErrorClass, Libraries, Syntax};
+use super::{Ddl, ErrorClass, Libraries, SqlDialect};
 use crate::{
     connection::ConnectionString,
     driver::{Diagnostic, Sql},
@@ -35,7 +35,7 @@ impl Postgres {
     }
 }
 
-impl Syntax for Postgres {
+impl SqlDialect for Postgres {
     fn scan(&self) -> Scan {
         Scan::Snapshot
     }
@@ -80,7 +80,7 @@ impl Syntax for Postgres {
         Some(Sql::new(format!("SELECT {}", resets.join(", "))))
     }
 
-    fn introduction(&self, _host: &str) -> Option<Sql> {
+    fn set_client_info(&self, _host: &str) -> Option<Sql> {
         Some(Sql::new(
             "SELECT set_config('application_name', 'outbox-relay', false) \
              WHERE current_setting('application_name') = ''",

@@ -1,6 +1,6 @@
 use outbox_core::Scan;
 
-use super::{Ddl, ErrorClass, Libraries, Requirement, Syntax};
+use super::{Ddl, ErrorClass, Libraries, Requirement, SqlDialect};
 use crate::{
     connection::ConnectionString,
     driver::{Diagnostic, Fetch, Sql},
@@ -16,7 +16,7 @@ const SQLITE_NOTADB: i32 = 26;
 
 pub(super) struct Sqlite;
 
-impl Syntax for Sqlite {
+impl SqlDialect for Sqlite {
     fn scan(&self) -> Scan {
         Scan::Snapshot
     }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use outbox_core::{
     Fault, Rejection,
-    internal::inbox::{Message, Partition, Tally},
+    inbox::{Message, Partition, Tally},
 };
 
 use super::{InboxStore, NewDeadLetter, Row, Statement, blame::Failure, statement::Form};
@@ -184,8 +184,10 @@ async fn try_values(
     row: &Row,
 ) -> Result<(), Failure> {
     for (slot, value) in statement.slots.iter().zip(&row.values) {
-        let Some(trial) = value.as_ref().and_then(|value| slot.trial(value)) else { continue };
-        let misfit = match transaction.query_value(trial, Fetch::Integer).await {
+        let Some(cast_check) = value.as_ref().and_then(|value| slot.cast_check(value)) else {
+            continue;
+        };
+        let misfit = match transaction.query_value(cast_check, Fetch::Integer).await {
             Ok(is_kept) if is_kept.count() == 1 => continue,
             Ok(_) => "would not be kept as it is by",
             Err(error) if error.class == ErrorClass::UnfitValue => "is not valid for",

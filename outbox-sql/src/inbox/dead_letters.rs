@@ -2,7 +2,7 @@
 
 use outbox_core::{
     Fault, Rejection,
-    internal::inbox::{Labels, Message, Partition},
+    inbox::{Labels, Message, Partition},
 };
 use serde::Serialize;
 
@@ -11,7 +11,7 @@ use crate::{
     Dialect,
     admin::Selection,
     connection::{Connection, Error},
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
     store::{
         KEY,
@@ -76,7 +76,7 @@ impl InboxStore {
         .append(self.selected(selection))
         .push(format_args!(" AND DEAD_ID > ? ORDER BY DEAD_ID{}", syntax.limit(Selection::MAX_IDS)))
         .bind(after.unwrap_or(0))
-        .push(syntax.isolation(Sees::Everything));
+        .push(syntax.isolation(Isolation::Uncommitted));
         let columns =
             [number, number, number, number, TIMESTAMP, KEY, KEY, KEY, KEY, KEY, KEY, KEY];
         let rows = self.connection.query(select, columns).await?.into_iter().map(|row| {
@@ -106,7 +106,7 @@ impl InboxStore {
     /// How many there are.
     pub async fn count_dead_letters(&self, selection: &Selection) -> Result<u64, Fault> {
         let count = Sql::new("SELECT COUNT(*)").append(self.selected(selection));
-        let count = count.push(self.dialect.syntax().isolation(Sees::Everything));
+        let count = count.push(self.dialect.syntax().isolation(Isolation::Uncommitted));
         Ok(self.connection.query_value(count, Fetch::Integer).await?.count())
     }
 

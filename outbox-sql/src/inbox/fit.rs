@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use jiff::tz::TimeZone;
-use outbox_core::{Fault, Reason, Rejection, Scope, internal::inbox::Field};
+use outbox_core::{Fault, Reason, Rejection, Scope, inbox::Field};
 
 use super::{TimeFormat, decimal::Decimal, moment};
 use crate::{
@@ -111,7 +111,7 @@ impl Slot {
 
     /// For PostgreSQL's further types, whose rules only it knows: a query that gives 1 if the type
     /// keeps the value as it is.
-    pub fn trial(&self, value: &Value) -> Option<Sql> {
+    pub fn cast_check(&self, value: &Value) -> Option<Sql> {
         let TableColumn { kind, declared, .. } = &self.column;
         let is_further = self.dialect == Dialect::Postgres && *kind == Kind::Other;
         if !is_further || declared.name.starts_with("JSON") || *value == Value::Null {

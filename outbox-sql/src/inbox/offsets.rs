@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use outbox_core::{
     Fault,
-    internal::inbox::{Partition, digest},
+    inbox::{Partition, digest},
 };
 
 use super::{Advance, InboxStore, layout::OFFSETS};
 use crate::{
     connection::{Connection, Error},
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
     store::KEY,
 };
@@ -135,7 +135,7 @@ impl InboxStore {
         );
         let select = Sql::new(select)
             .append(condition)
-            .push(self.dialect.syntax().isolation(Sees::Everything));
+            .push(self.dialect.syntax().isolation(Isolation::Uncommitted));
         let rows = self
             .connection
             .query(select, [KEY, Fetch::Integer, Fetch::Integer, KEY, Fetch::Integer, KEY])

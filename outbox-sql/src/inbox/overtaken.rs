@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use outbox_core::{Fault, internal::inbox::Message};
+use outbox_core::{Fault, inbox::Message};
 
 use super::{Guard, InboxStore, NewDeadLetter, Row, layout::DEAD_LETTERS};
 use crate::{
     admin::Selection,
     connection::{Connection, Error},
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
     store::IDS_PER_STATEMENT,
 };
@@ -45,7 +45,7 @@ impl InboxStore {
                     .bind(&*self.group)
                     .push(format_args!(" AND OVERTAKEN = 0 AND {column} IN "))
                     .list(digests.iter().map(String::as_str))
-                    .push(syntax.isolation(Sees::Everything));
+                    .push(syntax.isolation(Isolation::Uncommitted));
                 let found = transaction.query(select, [Fetch::Integer]).await?;
                 ids.extend(found.iter().filter_map(|[id]| id.integer()).filter(|id| *id < before));
             }
@@ -76,7 +76,7 @@ impl InboxStore {
                 .bind(&*message.value_digest())
                 .bind(&*event_id)
                 .push(syntax.limit(1))
-                .push(syntax.isolation(Sees::Everything));
+                .push(syntax.isolation(Isolation::Uncommitted));
             if !transaction.query(select, [Fetch::Integer]).await?.is_empty() {
                 return Ok(true);
             }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use outbox_core::{
     Fault,
-    internal::inbox::{Message, digest},
+    inbox::{Message, digest},
 };
 
 use super::{
@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     connection::{Connection, Error},
-    dialect::Sees,
+    dialect::Isolation,
     driver::Sql,
     store::{IDS_PER_STATEMENT, KEY},
 };
@@ -37,7 +37,7 @@ impl InboxStore {
         let select = Sql::new(format!("SELECT GROUP_ID, EVENT_ID FROM {table} WHERE {is_old}"))
             .push(" ORDER BY EXPIRES_AT")
             .push(syntax.limit(IDS_PER_STATEMENT))
-            .push(syntax.isolation(Sees::Committed));
+            .push(syntax.isolation(Isolation::SkipLocked));
         let old = self.connection.query(select, [KEY, KEY]).await?;
         let (is_full, mut groups) = (old.len() == IDS_PER_STATEMENT, BTreeMap::<_, Vec<_>>::new());
         for [group, id] in old {
@@ -126,7 +126,7 @@ impl InboxStore {
                     .bind(&*self.group)
                     .push(" AND EVENT_ID IN ")
                     .list(ids.iter().copied())
-                    .push(syntax.isolation(Sees::Committed));
+                    .push(syntax.isolation(Isolation::SkipLocked));
             let found = transaction.query(select, [KEY, KEY]).await?.into_iter();
             digests.extend(
                 found.filter_map(|[id, digest]| Some((id.into_text()?, digest.into_text()))),

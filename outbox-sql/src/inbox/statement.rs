@@ -1,6 +1,6 @@
 //! The SQL that applies records. Each value is a parameter.
 
-use outbox_core::{Rejection, internal::inbox::Decoded};
+use outbox_core::{Rejection, inbox::Decoded};
 
 use super::{fit::Slot, target::Shape};
 use crate::{
@@ -124,7 +124,7 @@ impl Statement {
     }
 
     /// An upsert of no row, where the database needs an index for it.
-    pub(super) fn rehearsal(&self) -> Option<Sql> {
+    pub(super) fn dry_run(&self) -> Option<Sql> {
         let Form::Upsert { keys } = &self.form else { return None };
         let (target, columns) = (&self.target, self.names(&self.every()));
         let insert = format!("INSERT INTO {target} ({columns}) SELECT {columns} FROM {target}");

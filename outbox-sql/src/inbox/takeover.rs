@@ -1,6 +1,6 @@
 //! A renamed group takes a partition over from the group that had it.
 
-use outbox_core::{Fault, internal::inbox::Partition};
+use outbox_core::{Fault, inbox::Partition};
 
 use super::{
     InboxStore, Stop,
@@ -52,7 +52,7 @@ impl InboxStore {
                  (SELECT 1 FROM {seen} N WHERE N.GROUP_ID = ? AND N.EVENT_ID = O.EVENT_ID)"
             ));
             transaction
-                .execute_patiently(copy.bind(&*self.group).bind(&*group).bind(&*self.group))
+                .execute_with_long_timeout(copy.bind(&*self.group).bind(&*group).bind(&*self.group))
                 .await?;
         }
         self.move_to(&transaction, partition, offset, topic_id).await?;

@@ -1,6 +1,6 @@
 //! The three kinds of target, held against the database's catalog.
 
-use outbox_core::{Fault, Scope, internal::inbox::Source};
+use outbox_core::{Fault, Scope, inbox::Source};
 
 use super::{
     InboxStore, Statement,
@@ -98,7 +98,7 @@ impl InboxStore {
             slot.format = Some(*format);
         }
         let statement = Statement::new(self.dialect, &self.name, form, slots, shape);
-        self.rehearse(&statement).await?;
+        self.check_statements(&statement).await?;
         Ok(statement)
     }
 
@@ -169,9 +169,9 @@ impl InboxStore {
         Ok(procedure.parameters)
     }
 
-    async fn rehearse(&self, statement: &Statement) -> Result<(), Fault> {
-        let Some(rehearsal) = statement.rehearsal() else { return Ok(()) };
-        match self.connection.execute(rehearsal).await {
+    async fn check_statements(&self, statement: &Statement) -> Result<(), Fault> {
+        let Some(dry_run) = statement.dry_run() else { return Ok(()) };
+        match self.connection.execute(dry_run).await {
             // PostgreSQL's state for ON CONFLICT without an index. SQLite has only its text.
             Err(error)
                 if ["42P10", "ON CONFLICT"].iter().any(|it| error.fault.cause().contains(it)) =>

@@ -4,7 +4,7 @@ use super::{Finding, Inspection, NAME, cl_name, trimmed};
 use crate::{
     Dialect,
     connection::Error,
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::Sql,
     layout::{Columns, Survey, catalog_name},
 };
@@ -116,7 +116,7 @@ impl Inspection<'_> {
                  FROM QSYS2.SYSCOLUMNS2 C WHERE ",
             )
             .append(table.in_db2_catalog("C"))
-            .push(self.layout.syntax().isolation(Sees::Everything)),
+            .push(self.layout.syntax().isolation(Isolation::Uncommitted)),
             Dialect::Postgres => Sql::new(
                 "SELECT attname, '', CASE WHEN attnotnull THEN 'N' ELSE 'Y' END, '', \
                  pg_get_expr(adbin, adrelid) FROM pg_attribute \

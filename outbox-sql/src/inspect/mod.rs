@@ -24,7 +24,7 @@ use crate::{
     Dialect, OutboxTable,
     connection::Connection,
     driver::{Fetch, Value},
-    layout::{Layout, Needed, Side, TableName},
+    layout::{Layout, Needed, StateTable, TableName},
 };
 
 const NAME: Fetch = Fetch::Text(512);
@@ -71,7 +71,7 @@ pub async fn outbox(table: &OutboxTable, subject: &str) -> Vec<Finding> {
 
 /// The library of an outbox's side tables.
 pub fn state_library(table: &OutboxTable) -> Option<String> {
-    table.layout.side(Side::Version).library
+    table.layout.side(StateTable::Version).library
 }
 
 /// Fails where publishing would break a promise or repeat rows. The tables must exist.

@@ -5,7 +5,7 @@ use outbox_core::Fault;
 use super::{Finding, Inspection, NAME, cl_name, trimmed};
 use crate::{
     Dialect, OutboxTable,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
     layout::Columns,
     store::clock::{self, TIMESTAMP},
@@ -72,7 +72,7 @@ impl Inspection<'_> {
         ))
         .append(outbox.in_db2_catalog("L"))
         .push(" GROUP BY L.JOB_NAME")
-        .push(syntax.isolation(Sees::Everything));
+        .push(syntax.isolation(Isolation::Uncommitted));
         let rows = self.connection.query(select, [NAME, TIMESTAMP]).await?;
         let now = table.local_time().await?;
         let holders = rows.into_iter().map(|[job, oldest]| {

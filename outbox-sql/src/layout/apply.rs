@@ -6,7 +6,7 @@ use super::TableName;
 use crate::{
     Dialect,
     connection::{Connection, Error},
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
     inspect::cl_name,
 };
@@ -17,7 +17,7 @@ pub(crate) async fn create(
     connection: &Connection,
 ) -> Result<Vec<String>, Fault> {
     for (number, statement) in statements.iter().enumerate() {
-        if let Err(error) = connection.execute_patiently(Sql::new(statement)).await {
+        if let Err(error) = connection.execute_with_long_timeout(Sql::new(statement)).await {
             return Err(explain(&error, &statements[..number], statement));
         }
     }
@@ -38,7 +38,7 @@ pub(crate) async fn lacks_any_index(
          ON I.TABLE_SCHEMA = C.TABLE_SCHEMA AND I.TABLE_NAME = C.TABLE_NAME WHERE ",
     )
     .append(table.in_db2_catalog("C"))
-    .push(dialect.syntax().isolation(Sees::Everything));
+    .push(dialect.syntax().isolation(Isolation::Uncommitted));
     Ok(connection.query_value(count, Fetch::Integer).await?.integer() == Some(0))
 }
 
@@ -91,7 +91,7 @@ fn table_of(statement: &str) -> Option<TableName> {
 #[cfg(test)]
 mod tests {
     use super::{
-        super::{Layout, Side},
+        super::{Layout, StateTable},
         *,
     };
     use crate::driver::Diagnostic;
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn library_without_a_journal_gets_the_commands_for_each_table_made_so_far() {
         let layout = Layout::new(Dialect::Db2i, "SHOP.EVENTS").unwrap();
-        let sides = Side::ALL.map(|side| layout.create_side(side)).concat();
+        let sides = StateTable::ALL.map(|side| layout.create_side(side)).concat();
         let all = [layout.create_outbox(), layout.create_index(), sides, layout.insert_version()]
             .concat();
         let diagnostic =

@@ -1,7 +1,7 @@
 use outbox_core::{Fault, Scope};
 
 use super::name::identifier;
-use crate::dialect::Syntax;
+use crate::dialect::SqlDialect;
 
 /// A column of the outbox, for tables that name it differently.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,7 +46,7 @@ impl Columns {
         &mut self,
         column: Column,
         name: &str,
-        syntax: &dyn Syntax,
+        syntax: &dyn SqlDialect,
     ) -> Result<(), Fault> {
         let sql = || Ok::<_, Fault>(syntax.quote_column(&identifier("a column", name, syntax)?));
         let unless_absent = || (!name.trim().is_empty()).then(sql).transpose();
@@ -63,7 +63,7 @@ impl Columns {
         Ok(())
     }
 
-    pub fn add(&mut self, name: &str, syntax: &dyn Syntax) -> Result<(), Fault> {
+    pub fn add(&mut self, name: &str, syntax: &dyn SqlDialect) -> Result<(), Fault> {
         let column = syntax.quote_column(&identifier("a column", name, syntax)?);
         if catalog_name(&column, syntax) == catalog_name(&self.payload, syntax) {
             let cause = "the payload's column can't be a header, where no field is protected";
@@ -83,7 +83,7 @@ impl Columns {
     }
 
     /// The relay writes `processed_at`, so a slip there would overwrite a shop's data.
-    pub(super) fn check(&self, syntax: &dyn Syntax) -> Result<(), Fault> {
+    pub(super) fn check(&self, syntax: &dyn SqlDialect) -> Result<(), Fault> {
         let written = catalog_name(&self.processed_at, syntax);
         if self.all().filter(|column| catalog_name(column, syntax) == written).count() == 1 {
             return Ok(());
@@ -110,7 +110,7 @@ impl Default for Columns {
 }
 
 /// The name under which the catalog lists one of the [`Columns`].
-pub(crate) fn catalog_name(column: &str, syntax: &dyn Syntax) -> String {
+pub(crate) fn catalog_name(column: &str, syntax: &dyn SqlDialect) -> String {
     match column.strip_prefix(['"', '`']) {
         Some(quoted) => quoted.trim_end_matches(['"', '`']).into(),
         None => syntax.fold(column),

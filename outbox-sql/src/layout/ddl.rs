@@ -1,6 +1,6 @@
 //! The statements of the DDL files, with the user's own names in them.
 
-use super::{Layout, Side, TableName};
+use super::{Layout, StateTable, TableName};
 
 /// The library that the files are written for.
 const LIBRARY: &str = "ORDERLIB.";
@@ -17,7 +17,7 @@ impl Layout {
         self.statements(&self.syntax().ddl().outbox, "CREATE INDEX", INDEX)
     }
 
-    pub(super) fn create_side(&self, table: Side) -> Vec<String> {
+    pub(super) fn create_side(&self, table: StateTable) -> Vec<String> {
         self.statements(&self.syntax().ddl().state, "CREATE", table.name())
     }
 
@@ -26,7 +26,7 @@ impl Layout {
     }
 
     pub(super) fn insert_version(&self) -> Vec<String> {
-        self.statements(&self.syntax().ddl().state, "INSERT", Side::Version.name())
+        self.statements(&self.syntax().ddl().state, "INSERT", StateTable::Version.name())
     }
 
     fn statements(&self, file: &str, verb: &str, object: &str) -> Vec<String> {
@@ -38,7 +38,7 @@ impl Layout {
 
     fn own_name(&self, word: &str) -> Option<TableName> {
         let (is_qualified, name) = without_library(word);
-        let (library, index) = match Side::ALL.into_iter().find(|side| side.name() == name) {
+        let (library, index) = match StateTable::ALL.into_iter().find(|side| side.name() == name) {
             Some(side) => return Some(self.side(side)),
             None if name == OUTBOX => return Some(self.outbox.clone()),
             None if name == INDEX => {

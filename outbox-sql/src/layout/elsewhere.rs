@@ -2,10 +2,10 @@
 
 use outbox_core::{Fault, Scope};
 
-use super::{Layout, Side, TableName, names::unless_closed};
+use super::{Layout, StateTable, TableName, names::unless_closed};
 use crate::{
     connection::{Connection, Error},
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
 };
 
@@ -37,7 +37,7 @@ impl Layout {
                     format!(
                         "{} {trace} in the library {name}, but this configuration uses {}",
                         self.outbox,
-                        self.side(Side::Lease)
+                        self.side(StateTable::Lease)
                     ),
                     format!(
                         "give every relay of this table the same state_library, such as {name}; \
@@ -59,18 +59,18 @@ impl Layout {
         let has = async |table: TableName, keys: &[String], condition: &str| {
             let count = Sql::new(format!("SELECT COUNT(*) FROM {table} WHERE OUTBOX IN "))
                 .list(keys.iter().map(String::as_str))
-                .push(format_args!("{condition}{}", syntax.isolation(Sees::Everything)));
+                .push(format_args!("{condition}{}", syntax.isolation(Isolation::Uncommitted)));
             connection.query_value(count, Fetch::Integer).await.map(|rows| rows.count() > 0)
         };
         let there = |side| TableName::new(Some(library.into()), self.side(side).name, syntax);
         let is_live = format!(" AND EXPIRES_AT >= {}", syntax.utc_now_plus(0));
-        Ok(if !has(there(Side::Lease), keys, "").await? {
+        Ok(if !has(there(StateTable::Lease), keys, "").await? {
             None
-        } else if has(there(Side::Lease), keys, &is_live).await? {
+        } else if has(there(StateTable::Lease), keys, &is_live).await? {
             Some("is owned by a relay that keeps its lease")
-        } else if has(there(Side::DeadLetters), keys, " AND RESOLVED = 0").await? {
+        } else if has(there(StateTable::DeadLetters), keys, " AND RESOLVED = 0").await? {
             Some("has open dead letters")
-        } else if !has(self.side(Side::Lease), &self.keys(), "").await? {
+        } else if !has(self.side(StateTable::Lease), &self.keys(), "").await? {
             Some("has its history")
         } else {
             // A move of long ago, which left nothing behind that matters.

@@ -2,10 +2,10 @@
 
 use outbox_core::Fault;
 
-use super::{Layout, Side, names::Names};
+use super::{Layout, StateTable, names::Names};
 use crate::{
     connection::{Connection, Error},
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
 };
 
@@ -52,16 +52,16 @@ impl Layout {
             return Ok(None);
         }
         let signs = [
-            (Side::Lease, format!("EXPIRES_AT >= {}", self.syntax().utc_now_plus(0))),
-            (Side::LastBatch, format!("LAST_BATCH NOT LIKE '{MOVED}%'")),
-            (Side::DeadLetters, "RESOLVED = 0".into()),
+            (StateTable::Lease, format!("EXPIRES_AT >= {}", self.syntax().utc_now_plus(0))),
+            (StateTable::LastBatch, format!("LAST_BATCH NOT LIKE '{MOVED}%'")),
+            (StateTable::DeadLetters, "RESOLVED = 0".into()),
         ];
         for (side, sign) in signs {
             let table = self.side(side);
             let select = Sql::new(format!("SELECT DISTINCT OUTBOX FROM {table} WHERE {sign}"))
                 .push(" AND OUTBOX IN ")
                 .list(keys.iter().map(String::as_str))
-                .push(self.syntax().isolation(Sees::Everything));
+                .push(self.syntax().isolation(Isolation::Uncommitted));
             let rows = connection.query(select, [Fetch::Text(1_024)]).await?;
             let used = Vec::from_iter(rows.into_iter().filter_map(|[key]| key.into_text()));
             if let Some(key) = keys.iter().find(|key| used.contains(key)) {

@@ -25,7 +25,7 @@ pub(crate) use survey::{Survey, has_known_version};
 
 use crate::{
     Dialect,
-    dialect::{Libraries, Syntax},
+    dialect::{Libraries, SqlDialect},
 };
 
 /// The layout of the relay's own tables that this release writes.
@@ -51,14 +51,14 @@ pub(crate) struct Layout {
 
 /// One of the relay's own tables.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Side {
+pub(crate) enum StateTable {
     Lease,
     LastBatch,
     DeadLetters,
     Version,
 }
 
-impl Side {
+impl StateTable {
     const ALL: [Self; 4] = [Self::Lease, Self::LastBatch, Self::DeadLetters, Self::Version];
 
     fn name(self) -> &'static str {
@@ -132,11 +132,11 @@ impl Layout {
         text.unwrap_or_else(|| NO_TEXT.into())
     }
 
-    pub fn syntax(&self) -> &'static dyn Syntax {
+    pub fn syntax(&self) -> &'static dyn SqlDialect {
         self.dialect.syntax()
     }
 
-    pub fn side(&self, table: Side) -> TableName {
+    pub fn side(&self, table: StateTable) -> TableName {
         TableName::new(self.state_library.clone(), self.side_name(table.name()), self.syntax())
     }
 

@@ -2,7 +2,7 @@ use std::fmt;
 
 use outbox_core::{Fault, Scope};
 
-use crate::dialect::{Libraries, Syntax};
+use crate::dialect::{Libraries, SqlDialect};
 
 const MAX_NAME_BYTES: usize = 128;
 
@@ -15,13 +15,13 @@ pub(crate) struct TableName {
 }
 
 impl TableName {
-    pub fn new(library: Option<String>, name: String, syntax: &dyn Syntax) -> Self {
+    pub fn new(library: Option<String>, name: String, syntax: &dyn SqlDialect) -> Self {
         let parts: Vec<_> = library.iter().chain([&name]).map(|part| syntax.quote(part)).collect();
         Self { library, name, sql: parts.join(".") }
     }
 
     /// Reads `LIBRARY.TABLE`, `LIBRARY/TABLE` or `TABLE`.
-    pub fn parse(text: &str, syntax: &dyn Syntax) -> Result<Self, Fault> {
+    pub fn parse(text: &str, syntax: &dyn SqlDialect) -> Result<Self, Fault> {
         let wrong = |remedy| wrong_name("table", text, remedy);
         match (parts(text, syntax).as_deref(), syntax.libraries()) {
             (Some([_]), Libraries::Required) => Err(wrong("name its library too: LIBRARY.TABLE")),
@@ -45,14 +45,18 @@ impl fmt::Display for TableName {
 }
 
 /// Reads a name of one part.
-pub(crate) fn identifier(setting: &str, text: &str, syntax: &dyn Syntax) -> Result<String, Fault> {
+pub(crate) fn identifier(
+    setting: &str,
+    text: &str,
+    syntax: &dyn SqlDialect,
+) -> Result<String, Fault> {
     match parts(text, syntax).as_deref() {
         Some([name]) => Ok(name.clone()),
         _ => Err(wrong_name(setting, text, "write one name, in double quotes if it needs them")),
     }
 }
 
-fn parts(text: &str, syntax: &dyn Syntax) -> Option<Vec<String>> {
+fn parts(text: &str, syntax: &dyn SqlDialect) -> Option<Vec<String>> {
     let mut parts = Vec::new();
     let mut rest = text.trim();
     loop {

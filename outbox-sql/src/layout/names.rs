@@ -1,6 +1,6 @@
 //! Every name that one table goes by, and the keys that a relay could have made of them.
 
-use super::{Layout, Side, TableName};
+use super::{Layout, StateTable, TableName};
 use crate::{
     Dialect,
     connection::{Connection, Error},
@@ -97,7 +97,7 @@ impl Names {
         layout: &Layout,
         connection: &Connection,
     ) -> Result<Vec<(StateLibrary, bool)>, Error> {
-        let (leases, table) = (layout.side(Side::Lease), self.table(layout));
+        let (leases, table) = (layout.side(StateTable::Lease), self.table(layout));
         let select = match layout.dialect {
             Dialect::Db2i => {
                 let text = "CAST(? AS VARCHAR(128))";
@@ -155,7 +155,8 @@ async fn on_db2(table: &TableName, connection: &Connection) -> Result<Vec<Object
 /// SQLite ignores letter case even in quotes, so the spellings in use are looked up.
 async fn on_sqlite(layout: &Layout, connection: &Connection) -> Result<Vec<Object>, Error> {
     let mut names = vec![layout.outbox.name.to_ascii_uppercase()];
-    let [leases, batches] = [Side::Lease, Side::LastBatch].map(|side| layout.side(side));
+    let [leases, batches] =
+        [StateTable::Lease, StateTable::LastBatch].map(|side| layout.side(side));
     let select = Sql::new(format!(
         "SELECT OUTBOX FROM (SELECT OUTBOX FROM {leases} UNION SELECT OUTBOX FROM {batches}) \
          WHERE upper(OUTBOX) = ? AND OUTBOX <> upper(OUTBOX) ORDER BY OUTBOX"

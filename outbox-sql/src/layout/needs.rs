@@ -1,6 +1,6 @@
 //! The tables that a running relay uses, and what it does to each.
 
-use super::{Columns, Layout, Side, TableName};
+use super::{Columns, Layout, StateTable, TableName};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Needed {
@@ -36,12 +36,12 @@ impl Layout {
         let delete = self.has_retention.then_some(Right::Delete);
         let mut rights = vec![Right::Select, Right::Update(self.columns.processed_at.clone())];
         rights.extend(delete.clone());
-        let sides = Side::ALL.map(|side| {
+        let sides = StateTable::ALL.map(|side| {
             let mut rights = match side {
-                Side::Version => vec![Right::Select],
+                StateTable::Version => vec![Right::Select],
                 _ => vec![Right::Select, Right::Insert, Right::Update("OUTBOX".into())],
             };
-            rights.extend(delete.clone().filter(|_| side == Side::DeadLetters));
+            rights.extend(delete.clone().filter(|_| side == StateTable::DeadLetters));
             Needed { table: self.side(side), rights }
         });
         [Needed { table: self.outbox.clone(), rights }].into_iter().chain(sides).collect()

@@ -2,11 +2,11 @@
 
 use outbox_core::{Fault, Scope};
 
-use super::{Columns, Layout, Side, TableName, VERSION, lacks_any_index};
+use super::{Columns, Layout, StateTable, TableName, VERSION, lacks_any_index};
 use crate::{
     Dialect,
     connection::{Connection, Error},
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
 };
 
@@ -15,7 +15,7 @@ use crate::{
 pub(crate) struct Survey {
     lacks_outbox: bool,
     pub lacks_index: bool,
-    lacking_sides: Vec<Side>,
+    lacking_sides: Vec<StateTable>,
     lacks_dead_letter_index: bool,
     lacks_version: bool,
 }
@@ -42,18 +42,24 @@ impl Survey {
         }
         let lacks_index = lacks_outbox || !Self::has_index(layout, connection).await?;
         let mut lacking_sides = Vec::new();
-        for side in Side::ALL {
+        for side in StateTable::ALL {
             if !Self::exists(&layout.side(side), connection).await? {
                 lacking_sides.push(side);
             }
         }
-        let lacks_version = lacking_sides.contains(&Side::Version)
-            || !has_known_version(&layout.side(Side::Version), VERSION, layout.dialect, connection)
-                .await?;
+        let lacks_version = lacking_sides.contains(&StateTable::Version)
+            || !has_known_version(
+                &layout.side(StateTable::Version),
+                VERSION,
+                layout.dialect,
+                connection,
+            )
+            .await?;
         // The version comes last, so without it an earlier run may have stopped anywhere.
         let lacks_dead_letter_index = lacks_version
-            && !lacking_sides.contains(&Side::DeadLetters)
-            && lacks_any_index(&layout.side(Side::DeadLetters), layout.dialect, connection).await?;
+            && !lacking_sides.contains(&StateTable::DeadLetters)
+            && lacks_any_index(&layout.side(StateTable::DeadLetters), layout.dialect, connection)
+                .await?;
         Ok(Self {
             lacks_outbox,
             lacks_index,
@@ -89,7 +95,10 @@ impl Survey {
         } else if let Some(side) = self.lacking_sides.first() {
             (format!("the relay's table {} does not exist", layout.side(*side)), init.into())
         } else if self.lacks_version {
-            (format!("the relay's table {} is empty", layout.side(Side::Version)), init.into())
+            (
+                format!("the relay's table {} is empty", layout.side(StateTable::Version)),
+                init.into(),
+            )
         } else {
             return Ok(());
         };
@@ -149,7 +158,7 @@ pub(crate) async fn has_known_version(
     connection: &Connection,
 ) -> Result<bool, Fault> {
     let newest = Sql::new(format!("SELECT MAX(LAYOUT) FROM {table}"))
-        .push(dialect.syntax().isolation(Sees::Everything));
+        .push(dialect.syntax().isolation(Isolation::Uncommitted));
     match connection.query_value(newest, Fetch::Integer).await?.integer() {
         Some(version) if version > known => Err(Fault::new(
             Scope::Setup,

@@ -2,7 +2,7 @@ use outbox_core::{Backlog, Fault};
 
 use super::{OutboxTable, clock::TIMESTAMP};
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
     layout::Columns,
 };
@@ -14,7 +14,8 @@ impl OutboxTable {
     pub(super) async fn measure_backlog(&self) -> Result<Backlog, Fault> {
         let (syntax, table) = (self.layout.syntax(), &self.layout.outbox);
         let Columns { id, processed_at, .. } = &self.layout.columns;
-        let (limit, isolation) = (syntax.limit(COUNTED_ROWS), syntax.isolation(Sees::Everything));
+        let (limit, isolation) =
+            (syntax.limit(COUNTED_ROWS), syntax.isolation(Isolation::Uncommitted));
         let count = Sql::new(format!(
             "SELECT COUNT(*), MIN({id}), MAX({id}) FROM \
              (SELECT {id} FROM {table} WHERE {processed_at} IS NULL ORDER BY {id}{limit}) P{isolation}"

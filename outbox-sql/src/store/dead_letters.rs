@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use outbox_core::{Batch, BatchRow, Fault};
 
 use super::{IDS_PER_STATEMENT, MAX_KEY_BYTES, OutboxTable, holds::HOLDS_NOTHING};
-use crate::{connection::Connection, driver::Sql, layout::Side};
+use crate::{connection::Connection, driver::Sql, layout::StateTable};
 
 /// Topic, reason and detail. Rows that share them are recorded in one statement.
 type Verdict<'a> = (Option<&'a str>, &'a str, &'a str);
@@ -54,7 +54,7 @@ impl OutboxTable {
         ids: &[i64],
     ) -> Sql {
         let (syntax, key) = (self.layout.syntax(), self.layout.key());
-        let (outbox, dead) = (&self.layout.outbox, self.layout.side(Side::DeadLetters));
+        let (outbox, dead) = (&self.layout.outbox, self.layout.side(StateTable::DeadLetters));
         let id = &self.layout.columns.id;
         let (text, now) = (syntax.varchar("?", MAX_KEY_BYTES), syntax.utc_now_plus(0));
         let is_known = self.has_dead_letter("E", None);
@@ -81,7 +81,7 @@ impl OutboxTable {
         state: &str,
         ids: &[i64],
     ) -> Sql {
-        let (outbox, dead) = (&self.layout.outbox, self.layout.side(Side::DeadLetters));
+        let (outbox, dead) = (&self.layout.outbox, self.layout.side(StateTable::DeadLetters));
         let (id, now) = (&self.layout.columns.id, self.layout.syntax().utc_now_plus(0));
         let [event_id, event_type, aggregate_id] = self
             .copied_keys()
@@ -108,7 +108,7 @@ impl OutboxTable {
     /// A condition that an outbox `row` has a dead letter `D`, which passes the `test` if there is
     /// one. It takes the outbox's key.
     pub(super) fn has_dead_letter(&self, row: &str, test: Option<&str>) -> String {
-        let (syntax, dead) = (self.layout.syntax(), self.layout.side(Side::DeadLetters));
+        let (syntax, dead) = (self.layout.syntax(), self.layout.side(StateTable::DeadLetters));
         let id = syntax.bigint(&format!("{row}.{}", self.layout.columns.id));
         let test = test.map(|test| format!(" AND {}", syntax.check_only(test))).unwrap_or_default();
         syntax.exists_for_row(&format!(

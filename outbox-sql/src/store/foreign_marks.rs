@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Dialect,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
 };
 
@@ -64,7 +64,7 @@ impl OutboxTable {
                 id = columns.id
             ))
             .list(rows.iter().map(|row| row.position.row_id()))
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
             let mut processed = HashMap::new();
             for [id, event_id] in self.marker.query(select, [Fetch::Integer, KEY]).await? {
                 processed.insert(position(&id)?, text_or_empty(event_id));

@@ -8,9 +8,9 @@ use outbox_core::{Batch, BatchId, Fault, Scope};
 use super::{KEY, OutboxTable};
 use crate::{
     connection::Connection,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
-    layout::{MOVED, Side},
+    layout::{MOVED, StateTable},
 };
 
 /// Starts the id of a chain in which no batch has been marked.
@@ -66,7 +66,7 @@ impl OutboxTable {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         let select = Sql::new(format!(
             "SELECT OUTBOX, LAST_BATCH FROM {table} WHERE LAST_BATCH NOT LIKE '{MOVED}%' AND OUTBOX IN "
         ));
@@ -84,7 +84,7 @@ impl OutboxTable {
         from: &BatchId,
         to: &BatchId,
     ) -> Result<(), Fault> {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         let update =
             format!("UPDATE {table} SET LAST_BATCH = ? WHERE OUTBOX = ? AND LAST_BATCH = ?");
         self.marker
@@ -96,7 +96,7 @@ impl OutboxTable {
     /// For the owner only. Where both keys have a row's dead letter, an unresolved one prevails,
     /// and the spare copy stays behind as resolved.
     pub(super) async fn gather_dead_letters(&self, connection: &Connection) -> Result<(), Fault> {
-        let (dead, key) = (self.layout.side(Side::DeadLetters), self.layout.key());
+        let (dead, key) = (self.layout.side(StateTable::DeadLetters), self.layout.key());
         let twin = format!("FROM {dead} T WHERE T.OUTBOX = ? AND T.OUTBOX_ID = D.OUTBOX_ID");
         for other in self.layout.other_keys() {
             if self
@@ -148,11 +148,11 @@ impl OutboxTable {
         condition: &str,
         connection: &Connection,
     ) -> Result<u64, Fault> {
-        let dead = self.layout.side(Side::DeadLetters);
+        let dead = self.layout.side(StateTable::DeadLetters);
         let count =
             Sql::new(format!("SELECT COUNT(*) FROM {dead} WHERE {condition} AND OUTBOX IN "))
                 .list(keys.iter().map(String::as_str))
-                .push(self.layout.syntax().isolation(Sees::Everything));
+                .push(self.layout.syntax().isolation(Isolation::Uncommitted));
         Ok(connection.query_value(count, Fetch::Integer).await?.count())
     }
 }

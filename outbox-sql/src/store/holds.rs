@@ -9,9 +9,9 @@ use outbox_core::{Batch, Fault};
 
 use super::{KEY, MAX_KEY_BYTES, OutboxTable};
 use crate::{
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
 };
 
 pub(crate) const COUNTED_HELD_ROWS: usize = 100_000;
@@ -66,7 +66,7 @@ impl OutboxTable {
     /// A condition that outbox row `E` follows an unresolved dead letter of its aggregate.
     pub(super) fn is_held(&self) -> Sql {
         let (id, [.., aggregate_id]) = (&self.layout.columns.id, self.copied_keys());
-        let (syntax, dead) = (self.layout.syntax(), self.layout.side(Side::DeadLetters));
+        let (syntax, dead) = (self.layout.syntax(), self.layout.side(StateTable::DeadLetters));
         let select = format!(
             "SELECT 1 FROM {dead} D WHERE {} = ? AND D.RESOLVED = 0 AND {} = {aggregate_id} AND {}",
             syntax.as_indexed("D.OUTBOX"),
@@ -103,7 +103,7 @@ impl OutboxTable {
         .push(format_args!(
             "{}) H{}",
             syntax.limit(at_most),
-            syntax.isolation(Sees::Everything)
+            syntax.isolation(Isolation::Uncommitted)
         ));
         Ok(self.reader.query_value(count, Fetch::Integer).await?.count())
     }
@@ -112,7 +112,7 @@ impl OutboxTable {
     pub(super) async fn count_orphans(&self) -> Result<u64, Fault> {
         let count = Sql::new(format!("SELECT COUNT(*) FROM {} D", self.dead_letters()))
             .append(self.orphans())
-            .push(self.layout.syntax().isolation(Sees::Everything));
+            .push(self.layout.syntax().isolation(Isolation::Uncommitted));
         Ok(self.reader.query_value(count, Fetch::Integer).await?.count())
     }
 
@@ -144,7 +144,7 @@ impl OutboxTable {
     async fn release_orphans(&self) -> Result<(), Fault> {
         let select = Sql::new(format!("SELECT D.OUTBOX_ID FROM {} D", self.dead_letters()))
             .append(self.orphans())
-            .push(self.layout.syntax().isolation(Sees::Everything));
+            .push(self.layout.syntax().isolation(Isolation::Uncommitted));
         let rows = self.marker.query(select, [Fetch::Integer]).await?;
         let ids = Vec::from_iter(rows.iter().filter_map(|[id]| id.integer()));
         for ids in ids.chunks(super::IDS_PER_STATEMENT) {
@@ -160,7 +160,7 @@ impl OutboxTable {
         let ([.., aggregate], marker) = (self.copied_keys(), syntax.id_marker());
         let first = Sql::new(format!("SELECT MIN(D.OUTBOX_ID) FROM {} D", self.dead_letters()))
             .append(self.that_hold())
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         let mut cursor = self.marker.query_value(first, Fetch::Integer).await?.integer();
         while let Some(after) = cursor {
             cursor =
@@ -176,7 +176,7 @@ impl OutboxTable {
             .bind(through)
             .bind(&*self.layout.key())
             .append(self.is_held())
-            .push(format_args!(") P GROUP BY AGGREGATE_ID{}", syntax.isolation(Sees::Everything)));
+            .push(format_args!(") P GROUP BY AGGREGATE_ID{}", syntax.isolation(Isolation::Uncommitted)));
             for [row] in self.marker.query(passing, [Fetch::Integer]).await? {
                 let earlier = Sql::new(format!(
                     "{} = (SELECT {aggregate} FROM {outbox} E WHERE E.{id} = {marker}) AND {}",
@@ -194,7 +194,7 @@ impl OutboxTable {
     async fn release_before_purged_rows(&self) -> Result<(), Fault> {
         let (syntax, outbox, id) =
             (self.layout.syntax(), &self.layout.outbox, &self.layout.columns.id);
-        let (one, isolation) = (syntax.limit(1), syntax.isolation(Sees::Everything));
+        let (one, isolation) = (syntax.limit(1), syntax.isolation(Isolation::Uncommitted));
         let is_dead = self.has_dead_letter("E", Some("D.RESOLVED = 0"));
         let first = format!("SELECT {id} FROM {outbox} E WHERE NOT {is_dead} ORDER BY {id}");
         let first = Sql::new(first + &one + isolation).bind(&*self.layout.key());
@@ -242,13 +242,14 @@ impl OutboxTable {
     }
 
     fn dead_letters(&self) -> impl std::fmt::Display {
-        self.layout.side(Side::DeadLetters)
+        self.layout.side(StateTable::DeadLetters)
     }
 
     /// The highest id among the first rows that meet a condition.
     async fn end_of_next_rows(&self, condition: Sql) -> Result<Option<i64>, Fault> {
         let (syntax, id) = (self.layout.syntax(), &self.layout.columns.id);
-        let (limit, isolation) = (syntax.limit(ROWS_AT_ONCE), syntax.isolation(Sees::Everything));
+        let (limit, isolation) =
+            (syntax.limit(ROWS_AT_ONCE), syntax.isolation(Isolation::Uncommitted));
         let last = Sql::new(format!(
             "SELECT MAX({id}) FROM (SELECT {id} FROM {} WHERE ",
             self.layout.outbox
@@ -261,13 +262,13 @@ impl OutboxTable {
     /// Whether the last owner held aggregates. It is kept beside the last batch, under a key that no
     /// table can have, so that the table is searched for passed dead letters only after a change.
     async fn noted_policy(&self) -> Result<Option<String>, Fault> {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         let select = Sql::new(format!("SELECT LAST_BATCH FROM {table} WHERE OUTBOX = ?"));
         Ok(self.marker.query_value(select.bind(&*self.policy_key()), KEY).await?.into_text())
     }
 
     async fn note_policy(&self, policy: &str) -> Result<(), Fault> {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         let write = |text: String| Sql::new(text).bind(policy).bind(&*self.policy_key());
         let update = write(format!("UPDATE {table} SET LAST_BATCH = ? WHERE OUTBOX = ?"));
         if self.marker.execute(update).await? > 0 {

@@ -1,12 +1,12 @@
 //! The lease, as one row that is judged by the database's clock in UTC.
 
-use outbox_core::{Claim, Fault, Standing, internal::Sighting};
+use outbox_core::{Claim, Fault, Standing, ports::Sighting};
 
 use super::{KEY, MAX_STATUS_BYTES, OutboxTable};
 use crate::{
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
-    layout::Side,
+    layout::StateTable,
 };
 
 /// How long a standby's report of its load counts.
@@ -36,7 +36,7 @@ impl OutboxTable {
     }
 
     pub(super) async fn release_lease(&self, holder: &str) -> Result<(), Fault> {
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         let release = Sql::new(format!(
             "UPDATE {table} SET HOLDER = NULL, EXPIRES_AT = NULL WHERE OUTBOX = ? AND HOLDER = ?"
         ));
@@ -64,7 +64,7 @@ impl OutboxTable {
 
     /// A lease that ends too far ahead was written by another clock, as after a role swap.
     async fn take_or_renew(&self, claim: &Claim) -> Result<bool, Fault> {
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         let seconds = claim.duration.as_secs();
         let [now, end, too_far] =
             [0, seconds, seconds + 3].map(|seconds| self.layout.syntax().utc_now_plus(seconds));
@@ -85,7 +85,7 @@ impl OutboxTable {
     /// Tells the owner of this standby, unless one with a lighter load has done so.
     async fn stand_by(&self, holder: String, claim: &Claim) -> Result<Standing, Fault> {
         if let Some(load) = claim.load.map(i64::from) {
-            let table = self.layout.side(Side::Lease);
+            let table = self.layout.side(StateTable::Lease);
             let [now, until] =
                 [0, STANDBY_SECONDS].map(|seconds| self.layout.syntax().utc_now_plus(seconds));
             let report = Sql::new(format!(
@@ -104,7 +104,7 @@ impl OutboxTable {
     }
 
     async fn ensure_lease_row(&self) -> Result<(), Fault> {
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         let insert = Sql::new(format!("INSERT INTO {table} (OUTBOX) VALUES (?)"));
         match self.lease.execute(insert.bind(&*self.layout.key())).await {
             Err(error) if error.class != ErrorClass::DuplicateKey => Err(error.fault),
@@ -113,9 +113,9 @@ impl OutboxTable {
     }
 
     fn select_lease(&self, expression: &str) -> Sql {
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         Sql::new(format!("SELECT {expression} FROM {table} WHERE OUTBOX = ?"))
             .bind(&*self.layout.key())
-            .push(self.layout.syntax().isolation(Sees::Everything))
+            .push(self.layout.syntax().isolation(Isolation::Uncommitted))
     }
 }

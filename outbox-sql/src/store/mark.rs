@@ -14,9 +14,9 @@ use super::{
 };
 use crate::{
     connection::Connection,
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
 };
 
 const FEATURE_NOT_SUPPORTED: &str = "SQLSTATE 0A000";
@@ -61,7 +61,7 @@ impl OutboxTable {
     }
 
     /// Shows at start-up that each step of a mark is allowed, before any row is published.
-    pub(super) async fn rehearse_mark(&self, connection: &Connection) -> Result<(), Fault> {
+    pub(super) async fn check_mark(&self, connection: &Connection) -> Result<(), Fault> {
         let nothing = Batch::after(BatchId::random(), Vec::new());
         self.record_verdict(connection, (None, "", ""), &[0], &nothing).await?;
         let by_id = Sql::new(format!("{} = ?", self.layout.columns.id)).bind(0);
@@ -74,7 +74,7 @@ impl OutboxTable {
         if let Some(last) = self.read_last_batch().await? {
             return Ok(last);
         }
-        let (table, first) = (self.layout.side(Side::LastBatch), tagged(UNUSED));
+        let (table, first) = (self.layout.side(StateTable::LastBatch), tagged(UNUSED));
         let start = Sql::new(format!("INSERT INTO {table} (OUTBOX, LAST_BATCH) VALUES (?, ?)"))
             .bind(&*self.layout.key())
             .bind(first.as_str());
@@ -89,7 +89,7 @@ impl OutboxTable {
 
     /// A condition that holds while the batch is next in the chain.
     pub(super) fn guard(&self, batch: &Batch) -> Sql {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         Sql::new(format!(
             " AND EXISTS (SELECT 1 FROM {table} B WHERE B.OUTBOX = ? AND B.LAST_BATCH = ?)"
         ))
@@ -146,7 +146,7 @@ impl OutboxTable {
     }
 
     fn advance(&self, batch: &Batch) -> Sql {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         Sql::new(format!("UPDATE {table} SET LAST_BATCH = ? WHERE OUTBOX = ? AND LAST_BATCH = ?"))
             .bind(batch.id.as_str())
             .bind(&*self.layout.key())
@@ -172,7 +172,7 @@ impl OutboxTable {
         let mut stored = HashMap::new();
         for rows in rows.chunks(IDS_PER_STATEMENT) {
             let ids: Vec<_> = rows.iter().map(|row| row.position).collect();
-            let select = self.select_by_id(&event_id, &ids, Sees::Everything);
+            let select = self.select_by_id(&event_id, &ids, Isolation::Uncommitted);
             for [id, event_id] in self.marker.query(select, [Fetch::Integer, KEY]).await? {
                 stored.insert(position(&id)?, text_or_empty(event_id));
             }
@@ -182,7 +182,7 @@ impl OutboxTable {
     }
 
     async fn read_last_batch(&self) -> Result<Option<BatchId>, Fault> {
-        let table = self.layout.side(Side::LastBatch);
+        let table = self.layout.side(StateTable::LastBatch);
         let select = Sql::new(format!("SELECT LAST_BATCH FROM {table} WHERE OUTBOX = ?"));
         let last = self.marker.query_value(select.bind(&*self.layout.key()), KEY).await?;
         Ok(last.into_text().map(BatchId::from))

@@ -33,16 +33,16 @@ use holds::Holding;
 use outbox_core::{
     Backlog, Batch, BatchId, Claim, Event, Fault, Lease, Marked, Page, Pending, Position, Query,
     Scan, Standing, Store, async_trait,
-    internal::{Presence, Roster, Sighting, Unresolved, Upkeep},
+    ports::{Maintenance, Presence, Roster, Sighting, Unresolved},
 };
 pub(crate) use read::survives_round_trip;
-use undone::Suspects;
+use undone::UndoneMarks;
 
 use crate::{
     Column, Database, Insert, NewEvent,
     connection::Connection,
     driver::Fetch,
-    layout::{self, Layout, Side, Survey, TableName},
+    layout::{self, Layout, StateTable, Survey, TableName},
 };
 
 /// Longer ids and types make a row unreadable.
@@ -65,7 +65,7 @@ pub struct OutboxTable {
     lease: Connection,
     purger: Connection,
     pub(crate) clock: Clock,
-    suspects: Suspects,
+    suspects: UndoneMarks,
     foreign_marks: foreign_marks::ForeignMarks,
     /// The row of the table of leases that lists this replica as a standby.
     standby_row: tokio::sync::Mutex<Option<String>>,
@@ -86,16 +86,20 @@ impl OutboxTable {
         let layout = Layout::new(dialect, table)?;
         let connection =
             |tables: &[TableName]| Connection::new(database, dialect).changing(tables.to_vec());
-        let marked =
-            [layout.outbox.clone(), layout.side(Side::LastBatch), layout.side(Side::DeadLetters)];
+        let marked = [
+            layout.outbox.clone(),
+            layout.side(StateTable::LastBatch),
+            layout.side(StateTable::DeadLetters),
+        ];
         Ok(Self {
             reader: connection(&marked),
             marker: connection(&marked),
-            lease: connection(&[layout.side(Side::Lease)]).with_timeout_at_most(LEASE_TIMEOUT),
+            lease: connection(&[layout.side(StateTable::Lease)])
+                .with_timeout_at_most(LEASE_TIMEOUT),
             purger: connection(&marked),
             layout,
             clock: Clock::new(database.resolve_time_zone()?),
-            suspects: Suspects::default(),
+            suspects: UndoneMarks::default(),
             foreign_marks: Default::default(),
             standby_row: Default::default(),
             holding: Holding::default(),
@@ -178,12 +182,12 @@ impl OutboxTable {
         self.find_untagged_keys(connection).await
     }
 
-    async fn rehearse_on(&self, connection: &Connection) -> Result<(), Fault> {
-        let rehearsals = async {
-            self.rehearse_read(connection).await?;
-            self.rehearse_mark(connection).await
+    async fn check_statements_on(&self, connection: &Connection) -> Result<(), Fault> {
+        let dry_runs = async {
+            self.check_read(connection).await?;
+            self.check_mark(connection).await
         };
-        rehearsals.await.map_err(|fault| fault.context(self))
+        dry_runs.await.map_err(|fault| fault.context(self))
     }
 }
 
@@ -209,7 +213,7 @@ impl Store for OutboxTable {
                  Remedy: run `outbox-relay init --apply`"
             );
         }
-        self.rehearse_on(&connection).await
+        self.check_statements_on(&connection).await
     }
 
     fn scan(&self) -> Scan {
@@ -285,14 +289,14 @@ impl Roster for OutboxTable {
         self.list_standbys(&self.lease).await
     }
 
-    async fn rehearse(&self) -> Result<(), Fault> {
-        self.rehearse_on(&self.lease).await
+    async fn check_statements(&self) -> Result<(), Fault> {
+        self.check_statements_on(&self.lease).await
     }
 }
 
 #[doc(hidden)]
 #[async_trait]
-impl Upkeep for OutboxTable {
+impl Maintenance for OutboxTable {
     fn true_name(&self) -> String {
         self.layout.true_name()
     }

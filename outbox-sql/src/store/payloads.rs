@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use outbox_core::{Event, Fault, Position, Reason, Rejection, Scope, internal::unpad};
+use outbox_core::{Event, Fault, Position, Reason, Rejection, Scope, model::unpad};
 
 use super::{
     IDS_PER_STATEMENT, KEY, OutboxTable,
     read::{position, text_or_empty},
 };
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql, Value},
     layout::Columns,
 };
@@ -128,9 +128,9 @@ impl OutboxTable {
         let mut fetched = HashMap::new();
         for ids in ids.chunks(IDS_PER_STATEMENT) {
             let select = match among {
-                Among::Pending => self.select_by_id(columns, ids, Sees::Committed),
+                Among::Pending => self.select_by_id(columns, ids, Isolation::SkipLocked),
                 Among::Processed => {
-                    self.select_among("IS NOT NULL", columns, ids, Sees::Everything)
+                    self.select_among("IS NOT NULL", columns, ids, Isolation::Uncommitted)
                 }
             };
             for [id, event_id, length, text] in
@@ -158,16 +158,27 @@ impl OutboxTable {
     }
 
     /// Selects the id and more of those rows that are still pending.
-    pub(super) fn select_by_id(&self, columns: &str, ids: &[Position], sees: Sees) -> Sql {
-        self.select_among("IS NULL", columns, ids, sees)
+    pub(super) fn select_by_id(
+        &self,
+        columns: &str,
+        ids: &[Position],
+        isolation: Isolation,
+    ) -> Sql {
+        self.select_among("IS NULL", columns, ids, isolation)
     }
 
-    fn select_among(&self, processed: &str, columns: &str, ids: &[Position], sees: Sees) -> Sql {
+    fn select_among(
+        &self,
+        processed: &str,
+        columns: &str,
+        ids: &[Position],
+        isolation: Isolation,
+    ) -> Sql {
         let table = &self.layout.outbox;
         let Columns { id, processed_at, .. } = &self.layout.columns;
         Sql::new(format!("SELECT {id}, {columns} FROM {table} WHERE {processed_at} {processed}"))
             .push(format_args!(" AND {id} IN "))
             .list(ids.iter().map(|id| id.row_id()))
-            .push(self.layout.syntax().isolation(sees))
+            .push(self.layout.syntax().isolation(isolation))
     }
 }

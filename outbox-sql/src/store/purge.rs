@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use super::{IDS_PER_STATEMENT, OutboxTable};
 use crate::{
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
 };
 
 const PENDING: i64 = 0;
@@ -74,7 +74,7 @@ impl<'a> Purge<'a> {
             layout.outbox,
             layout.syntax().id_marker(),
             layout.syntax().limit(IDS_PER_STATEMENT),
-            layout.syntax().isolation(Sees::Everything)
+            layout.syntax().isolation(Isolation::Uncommitted)
         ));
         let rows = self.table.purger.query(select.bind(self.after), [Fetch::Integer; 2]).await?;
         Ok(rows.iter().filter_map(|[id, age]| id.integer().zip(age.integer())).collect())
@@ -83,7 +83,7 @@ impl<'a> Purge<'a> {
     /// The statement checks the age again, since a retry can have made a row pending meanwhile.
     async fn delete(&self, ids: &[i64]) -> Result<u64, Fault> {
         let OutboxTable { layout, purger, .. } = self.table;
-        let (outbox, dead) = (&layout.outbox, layout.side(Side::DeadLetters));
+        let (outbox, dead) = (&layout.outbox, layout.side(StateTable::DeadLetters));
         let Columns { id, processed_at, .. } = &layout.columns;
         let is_unresolved = self.table.has_dead_letter(&outbox.to_string(), Some("D.RESOLVED = 0"));
         let expired = Sql::new(format!(

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     connection::Connection,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql, Value},
     layout::Columns,
 };
@@ -31,7 +31,7 @@ impl OutboxTable {
         let Columns { id, processed_at, .. } = &self.layout.columns;
         let top = Sql::new(format!("SELECT {id} FROM {table} WHERE {processed_at} IS NULL"))
             .push(format_args!(" AND {id} IS NOT NULL ORDER BY {id} DESC{}", syntax.limit(1)))
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         Ok(self.reader.query_value(top, Fetch::Integer).await?.integer().map(Position::from_row_id))
     }
 
@@ -42,7 +42,7 @@ impl OutboxTable {
         let list = Sql::new(format!("SELECT {id}, {event_type}, {aggregate_id}"))
             .append(self.pending_in(query))
             .push(format_args!(" ORDER BY {id}{}", syntax.limit(query.max_rows)))
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         let rows = self.reader.query(list, [Fetch::Integer, KEY, KEY]).await?;
         let pending = rows.into_iter().map(|[id, event_type, aggregate_id]| {
             let [event_type, aggregate_id] = [event_type, aggregate_id].map(text_or_empty);
@@ -82,7 +82,7 @@ impl OutboxTable {
             ))
             .append(rows)
             .push(format_args!(" ORDER BY {id}{}", syntax.limit(limit)))
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         let columns: [_; 9] = std::array::from_fn(|index| *ROW.get(index).unwrap_or(&TIMESTAMP));
         let fetched = self.query_rows(&self.reader, select, columns).await?;
         let reading = self.clock_reading().await?;
@@ -99,7 +99,7 @@ impl OutboxTable {
     }
 
     /// Shows at start-up that the columns can be read as the relay needs them.
-    pub(super) async fn rehearse_read(&self, connection: &Connection) -> Result<(), Fault> {
+    pub(super) async fn check_read(&self, connection: &Connection) -> Result<(), Fault> {
         let mut nothing = Query::through(Position::from_row_id(-1));
         nothing.after = Some(Position::from_row_id(0));
         self.query_rows(connection, self.select_page(&nothing, 1), ROW).await?;
@@ -141,7 +141,7 @@ impl OutboxTable {
         let select =
             Sql::new(format!("SELECT {} FROM {table} WHERE {id} = ?", syntax.text(event_id)))
                 .bind(position.row_id())
-                .push(syntax.isolation(Sees::Everything));
+                .push(syntax.isolation(Isolation::Uncommitted));
         let row = self.reader.query(select, [KEY]).await?.pop();
         Ok(row.is_some_and(|[stored]| text_or_empty(stored) == *known))
     }
@@ -161,7 +161,7 @@ impl OutboxTable {
             .bind(first)
             .bind(last)
             .append(self.is_held())
-            .push(syntax.isolation(Sees::Everything));
+            .push(syntax.isolation(Isolation::Uncommitted));
         let free = self.reader.query(free, [Fetch::Integer]).await?;
         let free: HashSet<_> = free.iter().filter_map(|[id]| id.integer()).collect();
         rows.retain(|row| free.contains(&row.event.position().row_id()));
@@ -175,7 +175,7 @@ impl OutboxTable {
             .append(self.pending_in(query))
             .push(syntax.read_condition())
             .push(format_args!(" ORDER BY {id}{}", syntax.limit(limit)))
-            .push(syntax.isolation(Sees::Committed))
+            .push(syntax.isolation(Isolation::SkipLocked))
     }
 
     fn pending_in(&self, query: &Query) -> Sql {

@@ -3,14 +3,14 @@
 //! A request is an unresolved row whose state is `retrying`, `discarded` or `skipping`. Each
 //! statement is guarded by that state, so it can be repeated.
 
-use outbox_core::{Event, Fault, Position, Query, internal::Unresolved};
+use outbox_core::{Event, Fault, Position, Query, ports::Unresolved};
 
 use super::{IDS_PER_STATEMENT, OutboxTable};
 use crate::{
     connection::Connection,
-    dialect::Sees,
+    dialect::Isolation,
     driver::{Fetch, Sql},
-    layout::{Columns, Side},
+    layout::{Columns, StateTable},
 };
 
 /// Each is read alone. The rest follow a moment later.
@@ -31,11 +31,11 @@ impl OutboxTable {
         connection: &Connection,
     ) -> Result<[u64; 2], Fault> {
         let count = Sql::new("SELECT COUNT(*), COUNT(CASE WHEN D.STATE = 'open' THEN 1 END) FROM ")
-            .push(self.layout.side(Side::DeadLetters))
+            .push(self.layout.side(StateTable::DeadLetters))
             .push(format_args!(" D WHERE {} = ?", self.layout.syntax().as_indexed("D.OUTBOX")))
             .push(" AND D.RESOLVED = 0")
             .bind(&*self.layout.key())
-            .push(self.layout.syntax().isolation(Sees::Everything));
+            .push(self.layout.syntax().isolation(Isolation::Uncommitted));
         let counts = connection.query(count, [Fetch::Integer; 2]).await?;
         Ok(counts.first().map_or([0; 2], |row| row.each_ref().map(|n| n.count())))
     }
@@ -84,12 +84,12 @@ impl OutboxTable {
     }
 
     async fn requested(&self, state: &str, after: Option<i64>) -> Result<Vec<i64>, Fault> {
-        let (syntax, dead) = (self.layout.syntax(), self.layout.side(Side::DeadLetters));
+        let (syntax, dead) = (self.layout.syntax(), self.layout.side(StateTable::DeadLetters));
         let select = Sql::new(format!(
             "SELECT OUTBOX_ID FROM {dead} WHERE OUTBOX = ? AND RESOLVED = 0 AND STATE = ? \
              AND OUTBOX_ID > ? ORDER BY OUTBOX_ID{}{}",
             syntax.limit(IDS_PER_STATEMENT),
-            syntax.isolation(Sees::Everything)
+            syntax.isolation(Isolation::Uncommitted)
         ));
         let select = select.bind(&*self.layout.key()).bind(state).bind(after.unwrap_or(i64::MIN));
         let rows = self.marker.query(select, [Fetch::Integer]).await?;
@@ -112,7 +112,7 @@ impl OutboxTable {
         Sql::new(format!(
             "UPDATE {} AS D SET STATE = '{to}', RESOLVED = {} \
              WHERE D.OUTBOX = ? AND D.STATE = '{from}' AND D.OUTBOX_ID IN ",
-            self.layout.side(Side::DeadLetters),
+            self.layout.side(StateTable::DeadLetters),
             u8::from(resolves)
         ))
         .bind(&*self.layout.key())

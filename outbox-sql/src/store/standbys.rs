@@ -3,14 +3,14 @@
 //! Each takes the first of a few numbered rows that is free or has run out, so rows are used again
 //! and none has to be deleted. They have no `HOLDER`, and a key that no table can have.
 
-use outbox_core::{Fault, internal::Presence};
+use outbox_core::{Fault, ports::Presence};
 
 use super::{KEY, MAX_STATUS_BYTES, OutboxTable};
 use crate::{
     connection::Connection,
-    dialect::{ErrorClass, Sees},
+    dialect::{ErrorClass, Isolation},
     driver::{Fetch, Sql},
-    layout::Side,
+    layout::StateTable,
 };
 
 /// Further standbys work as well, and are only not listed.
@@ -18,7 +18,7 @@ const MAX_STANDBYS: usize = 32;
 
 impl OutboxTable {
     pub(super) async fn note_standby(&self, name: &str, presence: &Presence) -> Result<(), Fault> {
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         let [now, until] = [0, Presence::LASTS.as_secs()]
             .map(|seconds| self.layout.syntax().utc_now_plus(seconds));
         let status = serde_json::to_string(presence).unwrap_or_default();
@@ -61,7 +61,7 @@ impl OutboxTable {
 
     pub(super) async fn forget_standby(&self, name: &str) -> Result<(), Fault> {
         let Some(key) = self.standby_row.lock().await.take() else { return Ok(()) };
-        let table = self.layout.side(Side::Lease);
+        let table = self.layout.side(StateTable::Lease);
         let free = Sql::new(format!(
             "UPDATE {table} SET STANDBY = NULL, STANDBY_UNTIL = NULL WHERE OUTBOX = ? AND STANDBY = ?"
         ));
@@ -73,13 +73,13 @@ impl OutboxTable {
         &self,
         connection: &Connection,
     ) -> Result<Vec<(String, Presence)>, Fault> {
-        let (table, syntax) = (self.layout.side(Side::Lease), self.layout.syntax());
+        let (table, syntax) = (self.layout.side(StateTable::Lease), self.layout.syntax());
         let select = Sql::new(format!(
             "SELECT STANDBY, STATUS FROM {table} WHERE STANDBY_UNTIL >= {} AND OUTBOX IN ",
             syntax.utc_now_plus(0)
         ))
         .list(self.standby_keys().iter().map(String::as_str))
-        .push(format_args!(" ORDER BY STANDBY{}", syntax.isolation(Sees::Everything)));
+        .push(format_args!(" ORDER BY STANDBY{}", syntax.isolation(Isolation::Uncommitted)));
         let rows = connection.query(select, [KEY, Fetch::Text(MAX_STATUS_BYTES)]).await?;
         let standbys = rows.into_iter().filter_map(|[name, status]| {
             Some((name.into_text()?, serde_json::from_str(&status.into_text()?).ok()?))

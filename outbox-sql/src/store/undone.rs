@@ -16,12 +16,12 @@ const MAX_SUSPECTS: usize = 64;
 
 /// Rows that were pending just after their last mark.
 #[derive(Default)]
-pub(super) struct Suspects {
+pub(super) struct UndoneMarks {
     rows: Mutex<BTreeSet<Position>>,
     highest_marked: AtomicI64,
 }
 
-impl Suspects {
+impl UndoneMarks {
     /// Whether none of these sorted rows can have been marked before.
     pub fn are_new(&self, rows: &[&BatchRow]) -> bool {
         let highest = self.highest_marked.load(Ordering::Relaxed);

@@ -121,7 +121,7 @@ fn the_connection_names_itself() {
     }
     scenario.drain(scenario.outbox());
     let program = format!("outbox-relay {}", env!("CARGO_PKG_VERSION"));
-    let names = ["outbox-relay".into(), program, outbox_core::internal::host_name()].map(Some);
+    let names = ["outbox-relay".into(), program, outbox_core::runtime::host_name()].map(Some);
     assert_eq!(scenario.session.query(&format!("SELECT * FROM {seen}"), &[]), [names]);
 }
 

@@ -1,6 +1,6 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use outbox_core::internal::inbox::{Message, Partition};
+use outbox_core::inbox::{Message, Partition};
 use outbox_relay::{Database, Dialect, Fault, Inbox, InboxStatus, Relay, RelayBuilder};
 use outbox_sql::inbox::Stored;
 use outbox_tests::{

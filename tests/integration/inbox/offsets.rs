@@ -1,6 +1,6 @@
 //! Once: stored offsets, fencing and committed records.
 
-use outbox_core::internal::inbox::{Decoded, Field, Partition};
+use outbox_core::inbox::{Decoded, Field, Partition};
 use outbox_relay::State;
 use outbox_sql::inbox::{Advance, Applied, Description, Guard, InboxStore, Target};
 use outbox_tests::{

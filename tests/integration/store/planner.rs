@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use outbox_core::{
     BatchRow, Query, Reason, Rejection, Store,
-    internal::{
-        Upkeep,
-        inbox::{Decoded, Field, Partition},
-    },
+    inbox::{Decoded, Field, Partition},
+    ports::Maintenance,
 };
 use outbox_sql::{
     Database, OutboxTable,

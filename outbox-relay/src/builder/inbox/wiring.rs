@@ -2,9 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use outbox_core::internal::{
-    JsonPath, Schemas, check_topic_name,
+use outbox_core::{
     inbox::{Decoder, Decryption, IdSources, InboxMetrics, InboxObserver, Source},
+    json_path::JsonPath,
+    pipeline::check_topic_name,
+    schema::Schemas,
 };
 use outbox_sql::inbox::{Description, InboxStore, Target, TimeFormat};
 
@@ -15,7 +17,7 @@ use crate::{
         Taken,
         check::{self, required, within, wrong},
     },
-    inbox::{InboxWorker, Subscription},
+    inbox::{InboxTask, Subscription},
 };
 
 const REPEAT_WINDOW: Duration = Duration::from_hours(7 * 24);
@@ -64,7 +66,7 @@ impl Inbox {
 
     /// For a command that runs beside the relay.
     #[cfg(feature = "cli")]
-    pub(crate) fn wire_alone(&self, servers: (&Database, &Kafka)) -> Result<InboxWorker, Fault> {
+    pub(crate) fn wire_alone(&self, servers: (&Database, &Kafka)) -> Result<InboxTask, Fault> {
         self.wire(servers, &InboxMetrics::register(&Default::default())?, &mut Taken::new("inbox"))
     }
 
@@ -73,7 +75,7 @@ impl Inbox {
         (database, kafka): (&Database, &Kafka),
         metrics: &InboxMetrics,
         taken: &mut Taken,
-    ) -> Result<InboxWorker, Fault> {
+    ) -> Result<InboxTask, Fault> {
         check::name(&self.name)?;
         taken.claim("name", self.name.to_ascii_lowercase())?;
         taken.claim("group", self.checked_group()?.into())?;
@@ -85,7 +87,7 @@ impl Inbox {
         if self.repeat_window.is_some_and(|it| !(1..=3_660 * 86_400).contains(&it.as_secs())) {
             return Err(wrong("repeat_window is out of range", "choose from 1 second to 10 years"));
         }
-        Ok(InboxWorker {
+        Ok(InboxTask {
             store: self.store(database)?,
             subscription: self.subscription(kafka)?,
             decoder: Arc::new(self.decoder(max_payload_bytes)?),

@@ -1,11 +1,11 @@
 //! The checks of one inbox: its settings, its tables and target, its topics and offsets.
 
 use super::{Check, Finding};
-use crate::{Fault, inbox::InboxWorker, ops::offsets};
+use crate::{Fault, inbox::InboxTask, ops::offsets};
 
 pub(super) async fn examine(
     name: &str,
-    inbox: &Result<InboxWorker, Fault>,
+    inbox: &Result<InboxTask, Fault>,
     is_signed_on: bool,
 ) -> Vec<Finding> {
     let subject = format!("inbox {name}");
@@ -28,7 +28,7 @@ pub(super) async fn examine(
     findings
 }
 
-async fn stored_offsets(name: &str, inbox: &InboxWorker, check: &Check) -> Vec<Finding> {
+async fn stored_offsets(name: &str, inbox: &InboxTask, check: &Check) -> Vec<Finding> {
     let all = match offsets::progress(name, &inbox.store, &inbox.subscription).await {
         Ok(all) => all,
         Err(fault) => return vec![check.failed(&fault)],

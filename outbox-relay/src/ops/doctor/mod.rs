@@ -10,7 +10,7 @@ mod topic;
 
 use std::collections::BTreeSet;
 
-use outbox_core::internal::RegistryClient;
+use outbox_core::schema::RegistryClient;
 use outbox_sql::inspect;
 pub use outbox_sql::inspect::{Check, Finding, Verdict};
 use tokio::sync::watch;

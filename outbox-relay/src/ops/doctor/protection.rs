@@ -1,6 +1,6 @@
 //! Whether the rules of protection find their fields in every version of the schemas.
 
-use outbox_core::internal::Pipeline;
+use outbox_core::pipeline::Pipeline;
 
 use super::{Check, Finding};
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use records::{NEXT_LINE, Record, Records, Syntax};
+use records::{NEXT_LINE, Record, Records, SqlDialect};
 
 use super::report::shortened;
 use crate::{Fault, Scope};
@@ -37,7 +37,7 @@ pub enum ExtractColumn {
 type Problem = (String, &'static str);
 
 struct Layout {
-    syntax: Syntax,
+    syntax: SqlDialect,
     index: usize,
     /// The header, and the lines up to and including it.
     header: Option<Record>,
@@ -125,7 +125,7 @@ impl Layout {
         let count = |byte| sample.iter().filter(|other| **other == byte).count();
         let strays = sample.utf8_chunks().filter(|it| it.invalid().contains(&NEXT_LINE)).count();
         let has_bare_next_line = strays > 0 && strays >= count(b'\r').max(count(b'\n'));
-        let syntax = |delimiter, width| Syntax { delimiter, has_bare_next_line, width };
+        let syntax = |delimiter, width| SqlDialect { delimiter, has_bare_next_line, width };
         let lines = |delimiter| {
             Vec::from_iter(
                 Records::new(sample, syntax(delimiter, None)).take(SAMPLE_LINES).flatten(),

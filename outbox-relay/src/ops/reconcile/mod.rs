@@ -13,12 +13,12 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 pub use expectations::{AbsentAggregate, Expectations, ExpectedReport};
 pub use extract::ExtractColumn;
 use jiff::{SignedDuration, Timestamp};
-use outbox_core::internal::{
-    Pipeline, Prepared,
+use outbox_core::{
+    pipeline::{Pipeline, Prepared},
     reconcile::{Comparison, Expected, Fingerprint, Retention, Sighting, Wire},
 };
-use outbox_sql::admin::{Admin, Calendar, Window};
-pub use report::{Finding, Kind, Report};
+use outbox_sql::admin::{Admin, Calendar, RowFilter};
+pub use report::{Discrepancy, Kind, Report};
 use strays::Strays;
 
 use self::expectations::Trace;
@@ -45,7 +45,7 @@ pub struct Request<'a> {
     /// Where its topics are.
     pub kafka: &'a Kafka,
     /// Which rows and records.
-    pub window: &'a Window,
+    pub window: &'a RowFilter,
     /// The tables of other outboxes that may write to the same topics.
     pub neighbours: &'a [Admin],
     /// How many findings of each kind to list.

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use outbox_core::internal::reconcile::{Identity, Oddity, Place, Verdict};
-use outbox_sql::admin::{Admin, Window};
+use outbox_core::reconcile::{Identity, Oddity, Place, Verdict};
+use outbox_sql::admin::{Admin, RowFilter};
 use serde::Serialize;
 
 use super::ExpectedReport;
 use crate::{Fault, Position};
 
-/// The kinds of [`Finding`].
+/// The kinds of [`Discrepancy`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[allow(missing_docs)]
@@ -32,7 +32,7 @@ impl Kind {
 /// One row or record that is not as it should be. It holds no payload.
 #[derive(Debug, Serialize)]
 #[allow(missing_docs)]
-pub struct Finding {
+pub struct Discrepancy {
     pub kind: Kind,
     pub id: Option<i64>,
     pub event_id: Option<String>,
@@ -47,7 +47,7 @@ pub struct Finding {
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     /// What was asked for, on the database's clock.
-    pub window: Window,
+    pub window: RowFilter,
     /// The topics that were read.
     pub topics: Vec<String>,
     /// Those that should have been, and don't exist.
@@ -69,7 +69,7 @@ pub struct Report {
     /// How many there are of each kind.
     pub counts: BTreeMap<Kind, u64>,
     /// The first few of each kind.
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Discrepancy>,
     /// What became of an extract's ids.
     pub expected: Option<ExpectedReport>,
     /// Every missing row, in order.
@@ -86,7 +86,7 @@ impl Report {
         Kind::FAULTS.iter().map(|kind| self.counts[kind]).sum::<u64>() + absent
     }
 
-    pub(super) fn new(window: &Window, limit: usize) -> Self {
+    pub(super) fn new(window: &RowFilter, limit: usize) -> Self {
         let counts = Kind::FAULTS.into_iter().chain([Kind::Overtaken]).map(|kind| (kind, 0));
         Self { window: window.clone(), counts: counts.collect(), limit, ..Self::default() }
     }
@@ -141,7 +141,7 @@ impl Report {
         topic: &str,
         place: Option<(u32, i64)>,
         detail: String,
-    ) -> Option<&mut Finding> {
+    ) -> Option<&mut Discrepancy> {
         let count = self.counts.entry(kind).or_default();
         *count += 1;
         if *count > self.limit as u64 {
@@ -150,7 +150,7 @@ impl Report {
         let (id, topic, (partition, offset)) =
             (position.map(Position::row_id), topic.into(), place.unzip());
         let (event_id, aggregate_id) = (None, None);
-        self.findings.push(Finding {
+        self.findings.push(Discrepancy {
             kind,
             id,
             event_id,

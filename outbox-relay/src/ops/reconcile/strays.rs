@@ -3,7 +3,7 @@
 use std::{mem, ops::Range};
 
 use jiff::Timestamp;
-use outbox_core::internal::reconcile::{Identity, Place};
+use outbox_core::reconcile::{Identity, Place};
 use outbox_sql::admin::{Admin, Horizon};
 
 use super::{Expectations, Report, Request, expectations::Trace};

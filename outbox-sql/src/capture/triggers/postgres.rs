@@ -37,7 +37,7 @@ impl TriggerSyntax for Postgres {
     fn replace(&self, plan: &Plan, existing: &[TableName]) -> Vec<String> {
         let removals = existing.iter().flat_map(|trigger| self.remove(trigger, &plan.table));
         let creations = Change::ALL.into_iter().flat_map(|operation| create(plan, operation));
-        [select::rehearsal::<Self>(plan)].into_iter().chain(removals).chain(creations).collect()
+        [select::dry_run::<Self>(plan)].into_iter().chain(removals).chain(creations).collect()
     }
 
     /// A trigger has the name of its function.

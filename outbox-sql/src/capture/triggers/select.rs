@@ -24,7 +24,7 @@ pub(super) fn body<E: Expressions>(plan: &Plan, operation: Change) -> String {
 }
 
 /// Writes nothing, but fails as the triggers would: neither database checks one until it fires.
-pub(super) fn rehearsal<E: Expressions>(plan: &Plan) -> String {
+pub(super) fn dry_run<E: Expressions>(plan: &Plan) -> String {
     let no_rows = format!("\n  FROM {0} AS OLD, {0} AS NEW WHERE 1 = 0", plan.table);
     insert::<E>(plan, When::RowChanged, Change::Updated, &no_rows)
 }

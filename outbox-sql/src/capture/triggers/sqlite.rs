@@ -39,7 +39,7 @@ impl TriggerSyntax for Sqlite {
                 select::body::<Self>(plan, operation)
             )
         });
-        [select::rehearsal::<Self>(plan)].into_iter().chain(removals).chain(creations).collect()
+        [select::dry_run::<Self>(plan)].into_iter().chain(removals).chain(creations).collect()
     }
 
     fn apply_remedy(&self) -> &'static str {

@@ -3,7 +3,7 @@
 use outbox_core::{BatchRow, Fault, Store};
 
 use super::{Scratch, everything, expect, rows::dead};
-use crate::admin::Window;
+use crate::admin::RowFilter;
 
 impl Scratch {
     pub(super) async fn history(&self) -> Result<(), Fault> {
@@ -18,11 +18,11 @@ impl Scratch {
         self.expect_pending("the rows left", everything(), &["A"]).await?;
 
         let admin = self.admin().await?;
-        let window = Window {
+        let window = RowFilter {
             since: Some(jiff::civil::date(2020, 1, 1).into()),
             event_types: vec!["SelfTest".into()],
             aggregates: vec!["A".into(), "A-dead".into()],
-            ..Window::default()
+            ..RowFilter::default()
         };
         expect("the processed rows", &admin.count_processed(&window).await?, &3)?;
         let (mut history, mut lengths) =

@@ -5,7 +5,7 @@ use crate::{
     NewEvent,
     driver::Sql,
     inspect::{NAME, trimmed},
-    layout::Side,
+    layout::StateTable,
 };
 
 impl Scratch {
@@ -31,7 +31,7 @@ impl Scratch {
     /// The second round finds the dead letter there already.
     pub(super) async fn dead_letters(&self) -> Result<(), Fault> {
         let rows = self.fill(&["A"]).await?;
-        let letters = self.table.layout.side(Side::DeadLetters);
+        let letters = self.table.layout.side(StateTable::DeadLetters);
         for detail in ["first [é]", "second [é]"] {
             let why = Rejection::new(Reason::InvalidJson, detail);
             self.mark(vec![rows[0].clone().dead_lettered(why, Some("topic"))]).await?;

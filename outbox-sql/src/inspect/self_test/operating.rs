@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use outbox_core::{Fault, Reason, internal::Upkeep};
+use outbox_core::{Fault, Reason, ports::Maintenance};
 
 use super::{Scratch, everything, expect, rows::dead, table_of};
 use crate::{

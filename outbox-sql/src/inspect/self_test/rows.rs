@@ -8,11 +8,11 @@ use outbox_core::{
 };
 
 use super::{REPORT, Scratch};
-use crate::{NewEvent, connection::Connection, driver::Sql, layout::Side};
+use crate::{NewEvent, connection::Connection, driver::Sql, layout::StateTable};
 
 impl Scratch {
     pub(super) async fn empty(&self) -> Result<(), Fault> {
-        for table in [&self.table.layout.outbox, &self.table.layout.side(Side::DeadLetters)] {
+        for table in [&self.table.layout.outbox, &self.table.layout.side(StateTable::DeadLetters)] {
             self.writer.execute(Sql::new(format!("DELETE FROM {table}"))).await?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::{
 
 use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use outbox_core::internal::protect::is_key_text;
+use outbox_core::protect::is_key_text;
 use outbox_relay::{Fault, Keyring, Scope};
 use serde::Deserialize;
 use serde_json::{Deserializer, value::RawValue};

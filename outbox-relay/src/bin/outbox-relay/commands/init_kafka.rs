@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use outbox_core::internal::{Router, check_topic_name};
+use outbox_core::pipeline::{Router, check_topic_name};
 use outbox_relay::{Delivery, Fault, Scope};
 
 use crate::{

@@ -1,7 +1,7 @@
 use std::{num::NonZeroU32, path::PathBuf};
 
 use clap::Args;
-use outbox_core::internal::Router;
+use outbox_core::pipeline::Router;
 use outbox_relay::{
     Database, Fault, Scope,
     ops::{

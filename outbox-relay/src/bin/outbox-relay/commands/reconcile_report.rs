@@ -1,6 +1,6 @@
 //! The result of `reconcile`, for people.
 
-use outbox_relay::ops::reconcile::{ExpectedReport, Finding, Kind, Report};
+use outbox_relay::ops::reconcile::{Discrepancy, ExpectedReport, Kind, Report};
 
 use super::window;
 use crate::output::{count, fields, table};
@@ -51,7 +51,7 @@ fn scope(report: &Report) -> Vec<(&'static str, String)> {
     lines
 }
 
-fn cells(finding: &Finding) -> [String; 6] {
+fn cells(finding: &Discrepancy) -> [String; 6] {
     let place = finding
         .partition
         .zip(finding.offset)

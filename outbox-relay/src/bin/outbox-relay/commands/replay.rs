@@ -1,7 +1,7 @@
 use std::num::NonZeroU32;
 
 use clap::Args;
-use outbox_core::internal::check_topic_name;
+use outbox_core::pipeline::check_topic_name;
 use outbox_relay::{
     Fault, Scope,
     ops::replay::{self, Destination, Replayed},

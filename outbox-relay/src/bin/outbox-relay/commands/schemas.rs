@@ -1,7 +1,11 @@
 use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
-use outbox_core::internal::{Compatibility, Pipeline, SchemaStanding, read_text_file};
+use outbox_core::{
+    pipeline::Pipeline,
+    schema::{Compatibility, SchemaStanding},
+    text_file,
+};
 use outbox_relay::{Event, Fault, Outbox, Position, Scope};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -165,7 +169,7 @@ impl Check {
     }
 
     async fn judge(&self, path: &Path, pipeline: &Pipeline) -> Result<Verdict, Fault> {
-        let text = read_text_file(path)?;
+        let text = text_file::read(path)?;
         // What is not JSON is for the pipeline to refuse, in the relay's own words.
         let json = serde_json::from_str::<Value>(&text).ok();
         let field = |name| json.as_ref().and_then(|json| json.get(name)?.as_str());

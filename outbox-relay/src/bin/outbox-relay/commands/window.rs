@@ -8,7 +8,7 @@ use jiff::{
     fmt::temporal::Pieces,
 };
 use outbox_relay::{Fault, Scope};
-use outbox_sql::admin::{Calendar, Moment, Window};
+use outbox_sql::admin::{Calendar, Moment, RowFilter};
 
 use crate::config::Interval;
 
@@ -46,11 +46,11 @@ pub struct Rows {
 }
 
 impl Rows {
-    pub fn window(&self, calendar: &Calendar) -> Result<Window, Fault> {
+    pub fn window(&self, calendar: &Calendar) -> Result<RowFilter, Fault> {
         let wrong = |cause: &str, remedy| Fault::new(Scope::Configuration, cause, remedy);
         let known =
             |time: Option<_>| time.ok_or_else(|| wrong("a time is out of range", SPELLINGS));
-        let window = Window {
+        let window = RowFilter {
             from_id: self.from_id,
             to_id: self.to_id,
             since: self.since.map(|since| known(calendar.start_of(since))).transpose()?,
@@ -64,8 +64,8 @@ impl Rows {
         if window.since.zip(window.until).is_some_and(|(since, until)| since >= until) {
             return Err(wrong("--since is not before --until", "give --since the earlier time"));
         }
-        if window.event_types.len().max(window.aggregates.len()) > Window::MAX_NAMES {
-            let cause = format!("more than {} types or aggregates are given", Window::MAX_NAMES);
+        if window.event_types.len().max(window.aggregates.len()) > RowFilter::MAX_NAMES {
+            let cause = format!("more than {} types or aggregates are given", RowFilter::MAX_NAMES);
             return Err(wrong(&cause, "run the command for each part of them"));
         }
         Ok(window)
@@ -73,7 +73,7 @@ impl Rows {
 }
 
 /// The window as it was understood.
-pub fn describe(window: &Window) -> String {
+pub fn describe(window: &RowFilter) -> String {
     let time = |time: DateTime| time.strftime("%Y-%m-%d %H:%M:%S");
     let names = |what, names: &[String]| {
         (!names.is_empty()).then(|| format!("{what} {}", names.join(" or ")))

@@ -2,7 +2,7 @@
 
 use std::{ops::RangeInclusive, path::Path, time::Duration};
 
-use outbox_core::internal::{Pipeline, Router};
+use outbox_core::pipeline::{Pipeline, Router};
 use outbox_relay::{
     Column, Database, Fault, Kafka, Outbox, OutboxTable, QuietHours, Relay, RelayBuilder, Secret,
 };

@@ -7,19 +7,20 @@ use serde::{
 };
 
 use super::{
-    mistake::Mistake,
+    mistake::ConfigError,
     tree::{Node, Table, Value, dotted_entries},
 };
 
 type Names = &'static [&'static str];
 
 impl Node {
-    fn expect_text(&self) -> Result<&str, Mistake> {
-        self.text().ok_or_else(|| Mistake::custom("write one value, not a list or a section"))
+    fn expect_text(&self) -> Result<&str, ConfigError> {
+        self.text().ok_or_else(|| ConfigError::custom("write one value, not a list or a section"))
     }
 
-    fn expect_table(&self) -> Result<&Table, Mistake> {
-        self.table().ok_or_else(|| Mistake::custom("write one [section], or { key = \"value\" }"))
+    fn expect_table(&self) -> Result<&Table, ConfigError> {
+        self.table()
+            .ok_or_else(|| ConfigError::custom("write one [section], or { key = \"value\" }"))
     }
 
     fn integer(&self) -> Option<i64> {
@@ -28,26 +29,26 @@ impl Node {
 }
 
 impl<'de> Deserializer<'de> for &Node {
-    type Error = Mistake;
+    type Error = ConfigError;
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         match (&self.value, self.integer()) {
             (Value::Unquoted(_), Some(number)) => visitor.visit_i64(number),
             _ => self.deserialize_string(visitor),
         }
     }
 
-    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         visitor.visit_str(self.expect_text()?)
     }
 
-    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         let number = self.integer().and_then(|number| number.try_into().ok());
         let remedy = "write a positive whole number, without a unit";
-        visitor.visit_u64(number.ok_or_else(|| Mistake::custom(remedy))?)
+        visitor.visit_u64(number.ok_or_else(|| ConfigError::custom(remedy))?)
     }
 
-    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         visitor.visit_some(self)
     }
 
@@ -56,15 +57,15 @@ impl<'de> Deserializer<'de> for &Node {
         _name: &'static str,
         _variants: Names,
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ConfigError> {
         visitor.visit_enum(self.expect_text()?.trim().to_ascii_lowercase().into_deserializer())
     }
 
-    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         visitor.visit_seq(Items(self.items().iter()))
     }
 
-    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Mistake> {
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, ConfigError> {
         let rest = dotted_entries(self.expect_table()?).into_iter();
         visitor.visit_map(Entries { rest, current: None })
     }
@@ -74,7 +75,7 @@ impl<'de> Deserializer<'de> for &Node {
         _name: &'static str,
         _fields: Names,
         visitor: V,
-    ) -> Result<V::Value, Mistake> {
+    ) -> Result<V::Value, ConfigError> {
         let rest = self.expect_table()?.iter().map(|(key, node)| (key.clone(), node));
         visitor.visit_map(Entries { rest, current: None })
     }
@@ -88,12 +89,12 @@ impl<'de> Deserializer<'de> for &Node {
 struct Items<'a>(std::slice::Iter<'a, Node>);
 
 impl<'de> SeqAccess<'de> for Items<'_> {
-    type Error = Mistake;
+    type Error = ConfigError;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
+    ) -> Result<Option<S::Value>, ConfigError> {
         let Some(node) = self.0.next() else { return Ok(None) };
         seed.deserialize(node).map(Some).map_err(|mistake| mistake.at(&node.origin))
     }
@@ -105,19 +106,22 @@ struct Entries<'a, I> {
 }
 
 impl<'de, 'a, I: Iterator<Item = (String, &'a Node)>> MapAccess<'de> for Entries<'a, I> {
-    type Error = Mistake;
+    type Error = ConfigError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
-    ) -> Result<Option<S::Value>, Mistake> {
+    ) -> Result<Option<S::Value>, ConfigError> {
         self.current = self.rest.next();
         let Some((key, node)) = &self.current else { return Ok(None) };
         let field = seed.deserialize(key.as_str().into_deserializer());
-        field.map(Some).map_err(|mistake: Mistake| mistake.at(&node.origin).under(key))
+        field.map(Some).map_err(|mistake: ConfigError| mistake.at(&node.origin).under(key))
     }
 
-    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Mistake> {
+    fn next_value_seed<S: DeserializeSeed<'de>>(
+        &mut self,
+        seed: S,
+    ) -> Result<S::Value, ConfigError> {
         let (key, node) = self.current.take().expect("serde asks for a key before its value");
         seed.deserialize(node).map_err(|mistake| mistake.at(&node.origin).under(&key))
     }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ffi::OsString};
 
 use super::{
-    mistake::Mistake,
+    mistake::ConfigError,
     tree::{Node, Origin, Table, Value, dotted_entries},
 };
 
@@ -22,7 +22,7 @@ const ALTERNATIVES: [[&str; 2]; 4] = [
 pub(super) fn apply(
     root: &mut Node,
     variables: impl Iterator<Item = (OsString, OsString)>,
-) -> Result<(), Mistake> {
+) -> Result<(), ConfigError> {
     // Sorted, so that the order of the environment never matters.
     for (name, value) in variables.collect::<BTreeMap<_, _>>() {
         let name = name.to_string_lossy();
@@ -31,7 +31,7 @@ pub(super) fn apply(
         };
         let origin = Origin::Variable(name.to_string());
         let Ok(text) = value.into_string() else {
-            return Err(Mistake::new("is not UTF-8 text", "set it in UTF-8").at(&origin));
+            return Err(ConfigError::new("is not UTF-8 text", "set it in UTF-8").at(&origin));
         };
         let setting = Node { origin: origin.clone(), value: Value::Text(text) };
         let path: Vec<_> = path.split(SEPARATOR).collect();
@@ -40,7 +40,7 @@ pub(super) fn apply(
     Ok(())
 }
 
-fn set(node: &mut Node, path: &[&str], setting: Node) -> Result<(), Mistake> {
+fn set(node: &mut Node, path: &[&str], setting: Node) -> Result<(), ConfigError> {
     let table = as_table(node)?;
     let key = path[0].to_ascii_lowercase();
     match (key.as_str(), &path[1..]) {
@@ -55,7 +55,7 @@ fn set(node: &mut Node, path: &[&str], setting: Node) -> Result<(), Mistake> {
         }
         ("outbox" | "inbox", _) => {
             let remedy = format!("write OUTBOX_{}__<NAME>__<KEY>", key.to_ascii_uppercase());
-            return Err(Mistake::new(format!("lacks an {key}'s name or a key"), remedy));
+            return Err(ConfigError::new(format!("lacks an {key}'s name or a key"), remedy));
         }
         ("properties" | "property_files", words) => {
             // A few of librdkafka's names have an underscore, which is written twice.
@@ -77,14 +77,18 @@ fn set(node: &mut Node, path: &[&str], setting: Node) -> Result<(), Mistake> {
 }
 
 /// Keeps the file's spelling of a name, since an event type's letter case matters.
-fn set_name(node: &mut Node, name: String, setting: Node) -> Result<(), Mistake> {
+fn set_name(node: &mut Node, name: String, setting: Node) -> Result<(), ConfigError> {
     let names = as_names(node)?;
     let spelling = names.keys().find(|other| other.eq_ignore_ascii_case(&name)).cloned();
     names.insert(spelling.unwrap_or(name), setting);
     Ok(())
 }
 
-fn named_entry<'a>(root: &'a mut Table, kind: &str, wanted: &str) -> Result<&'a mut Node, Mistake> {
+fn named_entry<'a>(
+    root: &'a mut Table,
+    kind: &str,
+    wanted: &str,
+) -> Result<&'a mut Node, ConfigError> {
     let fold = |name: &str| name.to_ascii_lowercase().replace('-', "_");
     let entries = root.get_mut(kind).map(Node::items_mut).unwrap_or_default();
     let name_of = |entry: &Node| Some(fold(entry.table()?.get("name")?.text()?));
@@ -94,11 +98,13 @@ fn named_entry<'a>(root: &'a mut Table, kind: &str, wanted: &str) -> Result<&'a 
     let problem = format!("names no {kind} of the file");
     match (matches.next(), matches.next()) {
         (Some(index), None) => Ok(&mut entries[index]),
-        (Some(_), Some(_)) => Err(Mistake::new(format!("fits two {kind}es"), "rename one of them")),
-        _ if choices.is_empty() => {
-            Err(Mistake::new(problem, format!("add an [[{kind}]] with that name")))
+        (Some(_), Some(_)) => {
+            Err(ConfigError::new(format!("fits two {kind}es"), "rename one of them"))
         }
-        _ => Err(Mistake::with_choices(&problem, wanted, &choices)),
+        _ if choices.is_empty() => {
+            Err(ConfigError::new(problem, format!("add an [[{kind}]] with that name")))
+        }
+        _ => Err(ConfigError::with_choices(&problem, wanted, &choices)),
     }
 }
 
@@ -107,17 +113,17 @@ fn child<'a>(table: &'a mut Table, key: String, setting: &Node) -> &'a mut Node 
     table.entry(key).or_insert(empty)
 }
 
-fn as_table(node: &mut Node) -> Result<&mut Table, Mistake> {
+fn as_table(node: &mut Node) -> Result<&mut Table, ConfigError> {
     match &mut node.value {
         Value::Table(table) => Ok(table),
-        _ => Err(Mistake::new(
+        _ => Err(ConfigError::new(
             "names a key inside something that is not a section",
             "write __ only between a section and its key",
         )),
     }
 }
 
-fn as_names(node: &mut Node) -> Result<&mut Table, Mistake> {
+fn as_names(node: &mut Node) -> Result<&mut Table, ConfigError> {
     let table = as_table(node)?;
     *table = dotted_entries(table).into_iter().map(|(key, node)| (key, node.clone())).collect();
     Ok(table)

@@ -2,7 +2,7 @@
 
 use std::{fmt, path::Path};
 
-use outbox_core::internal::protect::is_key_text;
+use outbox_core::protect::is_key_text;
 use outbox_relay::Fault;
 use serde::de::{self, Expected, Unexpected};
 
@@ -12,7 +12,7 @@ use super::{tree::Origin, wrong};
 const SIMILAR: f64 = 0.8;
 
 #[derive(Debug)]
-pub(super) struct Mistake {
+pub(super) struct ConfigError {
     /// Completes a sentence that begins with the key.
     problem: String,
     remedy: String,
@@ -20,7 +20,7 @@ pub(super) struct Mistake {
     key: String,
 }
 
-impl Mistake {
+impl ConfigError {
     pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { problem: problem.into(), remedy: remedy.into(), origin: None, key: String::new() }
     }
@@ -61,15 +61,15 @@ impl Mistake {
     }
 }
 
-impl fmt::Display for Mistake {
+impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", if self.key.is_empty() { "it" } else { &self.key }, self.problem)
     }
 }
 
-impl std::error::Error for Mistake {}
+impl std::error::Error for ConfigError {}
 
-impl de::Error for Mistake {
+impl de::Error for ConfigError {
     fn custom<T: fmt::Display>(remedy: T) -> Self {
         Self::new("is not valid", remedy.to_string())
     }

@@ -16,7 +16,7 @@ mod values;
 use std::{env, path::Path};
 
 pub use inbox::InboxSection;
-use outbox_core::internal::read_text_file;
+use outbox_core::text_file;
 use outbox_relay::{Fault, Scope};
 pub use sections::{Config, OutboxSection};
 use serde::Deserialize;
@@ -31,7 +31,7 @@ impl Config {
                 "name yours with --config or OUTBOX_RELAY_CONFIG",
             ));
         }
-        let text = read_text_file(path)?;
+        let text = text_file::read(path)?;
         let read = || {
             let mut tree = syntax::parse(&text)?;
             environment::apply(&mut tree, env::vars_os())?;

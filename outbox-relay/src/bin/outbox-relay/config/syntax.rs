@@ -6,14 +6,14 @@ use toml::{
 };
 
 use super::{
-    mistake::Mistake,
+    mistake::ConfigError,
     tree::{Node, Origin, Value},
     values::BACKSLASH_REMEDY,
 };
 
 const TYPOGRAPHIC_QUOTES: [char; 8] = ['“', '”', '„', '‘', '’', '‚', '«', '»'];
 
-pub(super) fn parse(text: &str) -> Result<Node, Mistake> {
+pub(super) fn parse(text: &str) -> Result<Node, ConfigError> {
     let root = DeTable::parse(text).map_err(|error| explain(&error, text))?;
     Ok(Node { origin: Origin::File { offset: 0 }, value: table(root.get_ref(), text) })
 }
@@ -38,20 +38,23 @@ fn node(offset: usize, value: &Spanned<DeValue<'_>>, text: &str) -> Node {
 }
 
 /// The error's `Display` would print the line. Its `message` holds nothing from the file.
-fn explain(error: &Error, text: &str) -> Mistake {
+fn explain(error: &Error, text: &str) -> ConfigError {
     let offset = text.floor_char_boundary(error.span().map_or(0, |span| span.start));
     let start = text[..offset].rfind('\n').map_or(0, |line_break| line_break + 1);
     let line = text[start..].lines().next().unwrap_or_default();
     let mistake = if error.message().contains("duplicate") {
-        Mistake::new("is given twice", "remove one of the two")
+        ConfigError::new("is given twice", "remove one of the two")
     } else if line.contains(TYPOGRAPHIC_QUOTES) {
-        Mistake::new("has typographic quotes", "type straight quotes (\") in a plain-text editor")
+        ConfigError::new(
+            "has typographic quotes",
+            "type straight quotes (\") in a plain-text editor",
+        )
     } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
-        Mistake::new("has a non-breaking or other special space", "type its spaces again")
+        ConfigError::new("has a non-breaking or other special space", "type its spaces again")
     } else if line.contains('\\') {
-        Mistake::new("has a backslash that TOML can't read", BACKSLASH_REMEDY)
+        ConfigError::new("has a backslash that TOML can't read", BACKSLASH_REMEDY)
     } else {
-        Mistake::new(
+        ConfigError::new(
             format!("is not valid TOML: {}", error.message()),
             "write each setting as key = \"value\", under a [section]",
         )

@@ -16,7 +16,7 @@ const LINE_ENDS: [char; 8] =
 pub(super) type Record = Vec<String>;
 
 #[derive(Clone, Copy)]
-pub(super) struct Syntax {
+pub(super) struct SqlDialect {
     pub delimiter: char,
     pub has_bare_next_line: bool,
     /// How many cells a record has, once that is known.
@@ -26,7 +26,7 @@ pub(super) struct Syntax {
 /// Gives each record with the line on which it ends. Only the ids need to be UTF-8.
 pub(super) struct Records<R> {
     text: R,
-    syntax: Syntax,
+    syntax: SqlDialect,
     ahead: VecDeque<String>,
     /// Bytes that are read, and are not yet known to end a line.
     rest: Vec<u8>,
@@ -57,7 +57,7 @@ impl<R: BufRead> Iterator for Records<R> {
 }
 
 impl<R: BufRead> Records<R> {
-    pub fn new(text: R, syntax: Syntax) -> Self {
+    pub fn new(text: R, syntax: SqlDialect) -> Self {
         let (ahead, rest) = Default::default();
         Self {
             text,
@@ -73,7 +73,7 @@ impl<R: BufRead> Records<R> {
     }
 
     fn take_record(&mut self) -> Result<(u32, Record), Problem> {
-        let Syntax { delimiter, width, .. } = self.syntax;
+        let SqlDialect { delimiter, width, .. } = self.syntax;
         let found = match split(&self.ahead[0], delimiter, true) {
             Ok(record) => Some((1, record)),
             Err(BadQuote::Open) => self.record_over_lines()?,

@@ -4,17 +4,17 @@ const BUCKETS: usize = 1 << 22;
 /// No topic has this name.
 pub(super) const EVERY_TOPIC: &str = "";
 
-/// The lanes that a sweep must not send on. A lane is one aggregate on one topic.
+/// The keys that a sweep must not send. A key is one aggregate on one topic.
 ///
-/// One bit stands for many lanes, so the memory is the same however many rows are held. A lane
+/// One bit stands for many keys, so the memory is the same however many rows are held. A key
 /// that shares a bit with a blocked one only waits for a sweep with another salt.
 #[derive(Debug)]
-pub(super) struct BlockedLanes {
+pub(super) struct BlockedKeys {
     salt: u64,
     bits: Vec<u64>,
 }
 
-impl BlockedLanes {
+impl BlockedKeys {
     pub fn new(salt: u64) -> Self {
         Self { salt, bits: Vec::new() }
     }

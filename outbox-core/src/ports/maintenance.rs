@@ -6,7 +6,7 @@ use crate::{Batch, Event, Fault, Query};
 
 /// What an owner does for operators, in a store that keeps its dead letters.
 #[async_trait]
-pub trait Upkeep: Send + Sync + 'static {
+pub trait Maintenance: Send + Sync + 'static {
     /// The table in one spelling for all its names, once the store is open.
     fn true_name(&self) -> String;
 

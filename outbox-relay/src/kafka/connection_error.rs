@@ -19,12 +19,12 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone)]
-pub(super) struct Trouble {
+pub(super) struct ConnectionError {
     pub kind: Kind,
     reason: String,
 }
 
-impl Trouble {
+impl ConnectionError {
     pub fn new<'r>(
         code: Code,
         reason: &'r str,

@@ -12,7 +12,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::Worker;
+use super::OutboxTask;
 use crate::{Fault, Scope, observe::Stage, ports::Unresolved};
 
 const MEASURE_INTERVAL: Duration = Duration::from_secs(2);
@@ -22,7 +22,7 @@ const PURGE_INTERVAL: Duration = Duration::from_secs(60);
 pub(super) const MEND_DEAD_LETTERS: &str = "see `outbox-relay dead-letters list`, then correct \
     each payload in the table and retry it, or discard it";
 
-impl Worker {
+impl OutboxTask {
     /// Counts the backlog now and then, unless a poll has just shown that there is none.
     pub(super) async fn measure_backlog(&self, seen_empty: &AtomicBool) -> Infallible {
         loop {
@@ -43,33 +43,33 @@ impl Worker {
     }
 
     pub(super) async fn watch_dead_letters(&self, seen: &watch::Sender<Unresolved>) -> Infallible {
-        let Some(upkeep) = &self.upkeep else { return pending().await };
+        let Some(maintenance) = &self.maintenance else { return pending().await };
         loop {
-            let unresolved = upkeep.unresolved().await;
+            let unresolved = maintenance.unresolved().await;
             self.observer.open_dead_letters(unresolved.as_ref().ok().map(|it| it.dead_letters));
             match unresolved {
                 Ok(unresolved) => drop(seen.send_replace(unresolved)),
-                Err(fault) => self.observer.failed(Stage::Upkeep, &fault),
+                Err(fault) => self.observer.failed(Stage::Maintenance, &fault),
             }
             sleep(MEASURE_INTERVAL).await;
         }
     }
 
     pub(super) async fn watch_table(&self) -> Infallible {
-        let Some(upkeep) = &self.upkeep else { return pending().await };
+        let Some(maintenance) = &self.maintenance else { return pending().await };
         loop {
             sleep(INSPECTION_INTERVAL).await;
-            self.observer.table_flaw(upkeep.flaw().await);
+            self.observer.table_flaw(maintenance.flaw().await);
         }
     }
 
     pub(super) async fn keep_retention(&self) -> Infallible {
-        let both = self.upkeep.as_ref().zip(self.settings.retention);
-        let Some((upkeep, retention)) = both else { return pending().await };
+        let both = self.maintenance.as_ref().zip(self.settings.retention);
+        let Some((maintenance, retention)) = both else { return pending().await };
         loop {
-            match upkeep.purge_expired(retention).await {
+            match maintenance.purge_expired(retention).await {
                 Ok(rows) => self.observer.purged(rows),
-                Err(fault) => self.observer.failed(Stage::Upkeep, &fault.context("retention")),
+                Err(fault) => self.observer.failed(Stage::Maintenance, &fault.context("retention")),
             }
             sleep(PURGE_INTERVAL).await;
         }
