@@ -98,9 +98,8 @@ impl Decoder {
 
     /// A bad record's event id, type and row, as far as they can be read.
     pub fn labels(&self, message: &Message) -> Labels {
-        let headers = message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
         let value = unpad_payload(message.value.as_deref().unwrap_or_default());
-        let received = &Received::parse(headers, value).unwrap_or_default();
+        let received = &Received::parse(message.header_pairs(), value).unwrap_or_default();
         let payload =
             Payload::parse(&received.payload, self.max_payload_bytes).ok().map(|it| it.text);
         let envelope =
@@ -123,11 +122,12 @@ impl Decoder {
         let Some(value) = &message.value else {
             return self.tombstone(message).map_err(Decision::Reject);
         };
-        let headers = || message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
-        let outer = Received::parse(headers(), unpad_payload(value)).map_err(Decision::Reject)?;
+        let outer = Received::parse(message.header_pairs(), unpad_payload(value))
+            .map_err(Decision::Reject)?;
         let envelope = Envelope::of(&outer.payload).filter(|_| !self.maps_envelope());
-        let inner =
-            envelope.as_ref().map(|it| Received::parse(headers(), it.payload.get().as_bytes()));
+        let inner = envelope
+            .as_ref()
+            .map(|it| Received::parse(message.header_pairs(), it.payload.get().as_bytes()));
         let inner = inner.and_then(Result::ok);
         let (received, envelope) = (inner.as_ref().unwrap_or(&outer), envelope.as_ref());
         let parts = |payload| Parts { message, received, payload, envelope };
@@ -176,9 +176,7 @@ impl Decoder {
                 "the record is a tombstone, which says that its key is gone; see on_tombstone",
             )),
             OnTombstone::Delete => {
-                let headers =
-                    message.headers.iter().map(|(name, value)| (name.as_str(), &value[..]));
-                let received = &Received::parse(headers, b"{}")?;
+                let received = &Received::parse(message.header_pairs(), b"{}")?;
                 self.pick(&Parts { message, received, payload: None, envelope: None }, "").map(Some)
             }
         }
@@ -204,21 +202,23 @@ impl Decoder {
     /// A record that has nothing but a key, or not even that, is not meant for this mapping.
     fn require_mapped_field(&self, parts: &Parts<'_>) -> Result<(), Rejection> {
         let Some(payload) = &parts.payload else { return Ok(()) };
-        let (mut maps, mut finds, mut has_other_data) = ([false; 2], [false; 2], false);
+        let (mut maps_key, mut finds_key) = (false, false);
+        let (mut maps_data, mut has_other_data) = (false, false);
         for (at, source) in self.sources.iter().enumerate() {
             let is_key = self.keys.contains(&at);
             match source {
                 Source::Payload => return Ok(()),
-                Source::Path(path) => {
-                    maps[usize::from(is_key)] = true;
-                    finds[usize::from(is_key)] |= !finds[usize::from(is_key)] && payload.has(path);
+                Source::Path(path) if is_key => {
+                    maps_key = true;
+                    finds_key = finds_key || payload.has(path);
                 }
+                Source::Path(path) if payload.has(path) => return Ok(()),
+                Source::Path(_) => maps_data = true,
                 Source::EventType | Source::Header(_) => has_other_data |= !is_key,
                 _ => {}
             }
         }
-        let ([maps_data, maps_key], [finds_data, finds_key]) = (maps, finds);
-        if finds_data || !(maps_data || maps_key) || finds_key && (has_other_data || !maps_data) {
+        if !(maps_data || maps_key) || finds_key && (has_other_data || !maps_data) {
             return Ok(());
         }
         let what = match Field::of_json(payload.text.trim()) {

@@ -40,6 +40,10 @@ pub fn digest<'p>(parts: impl IntoIterator<Item = &'p [u8]>) -> String {
 }
 
 impl Message {
+    pub(super) fn header_pairs(&self) -> impl Iterator<Item = (&str, &[u8])> + Clone {
+        self.headers.iter().map(|(name, value)| (name.as_str(), &value[..]))
+    }
+
     /// Of a repeated header the last one counts, as in Kafka's own clients. A name in another
     /// letter case counts if there is none in this one.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
