@@ -17,13 +17,19 @@ use crate::sidecar::{self, Sidecar};
 
 const PARTITIONS: i32 = 6;
 const OPERATORS_PAUSE: Duration = Duration::from_secs(1);
+/// Under exactly-once each round of discards costs a new producer. With a round in every second,
+/// little would be sent between two faults.
+const EXACTLY_ONCE_PAUSE: Duration = Duration::from_secs(6);
 const VACUUM_INTERVAL: Duration = Duration::from_secs(120);
 /// A killed broker reads its last segments again, so large ones would slow each later restart.
 const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "4194304");
 /// Short timeouts, so that brief faults outlast them.
 const DATABASE_SETTINGS: &str = "[database]\nstatement_timeout = '5s'\n";
-/// Eager polls and small pages, so that a fault nearly always finds a batch under way.
-const OUTBOX_SETTINGS: &str = "send_timeout = '5s'\npoll_interval = '20ms'\nbatch_rows = 1000\n";
+/// Eager polls, so that a fault nearly always finds a batch under way.
+const OUTBOX_SETTINGS: &str = "send_timeout = '5s'\npoll_interval = '20ms'\n";
+/// These serve the same end. Exactly-once does without, because with transactions this small it
+/// can't catch up in the moments between two faults, and its backlog grows for the whole run.
+const SMALL_PAGES: &str = "batch_rows = 1000\n";
 
 pub(super) struct Lane {
     pub mode: Mode,
@@ -52,6 +58,8 @@ impl Lane {
         if mode == Mode::ExactlyOnce {
             kafka.create_topic("checkpoints", 1, &[("cleanup.policy", "compact")]);
             settings += "transactional_id = 'orders'\ncheckpoint_topic = 'checkpoints'\n";
+        } else {
+            settings += SMALL_PAGES;
         }
 
         let replicas = [(); 2].map(|()| {
@@ -93,29 +101,34 @@ impl Lane {
 
     /// Discards dead letters as they come, since each holds its aggregate until then.
     pub fn operate(&self, pace: &Pace) {
-        let mut vacuumed_at = Instant::now();
         while !pace.is_aborted() {
+            // It fails while the database is down.
+            self.operator.run(&["dead-letters", "discard", "--all"]);
+            let is_costly = self.mode == Mode::ExactlyOnce && !pace.is_healed();
+            thread::sleep(if is_costly { EXACTLY_ONCE_PAUSE } else { OPERATORS_PAUSE });
+        }
+    }
+
+    /// Each crash resets the statistics that autovacuum goes by, so here it would never run. This
+    /// needs a thread of its own, or held rows pile up while it works through a large table.
+    pub fn vacuum_regularly(&self, pace: &Pace) {
+        let mut vacuumed_at = Instant::now();
+        while !pace.is_aborted() && self.database.engine() == Engine::Postgres {
             if vacuumed_at.elapsed() > VACUUM_INTERVAL && self.vacuum().is_ok() {
                 vacuumed_at = Instant::now();
             }
-            // It fails while the database is down.
-            self.operator.run(&["dead-letters", "discard", "--all"]);
             thread::sleep(OPERATORS_PAUSE);
         }
     }
 
-    /// Each crash resets the statistics that autovacuum goes by, so here it would never run.
     fn vacuum(&self) -> Result<(), SqlError> {
-        if self.database.engine() == Engine::Postgres {
-            let session =
-                Session::try_connect(Engine::Postgres, &self.database.connection_string())?;
-            session.try_execute(&format!("VACUUM (ANALYZE) {}", self.outbox), &[])?;
-        }
-        Ok(())
+        let session = Session::try_connect(Engine::Postgres, &self.database.connection_string())?;
+        session.try_execute(&format!("VACUUM (ANALYZE) {}", self.outbox), &[]).map(drop)
     }
 
     /// Waits until no row is pending, for as long as there is progress, then stops the replicas.
     pub fn drain(&self) {
+        eprintln!("draining {}", self.mode.name());
         let session = self.database.session();
         // Counting the rows again and again would take half a core from the relay.
         let query = format!(
@@ -133,6 +146,7 @@ impl Lane {
     }
 
     pub fn audit(&self, journal: Journal, kafka: &Kafka) -> LaneReport {
+        eprintln!("checking {}", self.mode.name());
         let (written, outcomes) = journal.resolve(&self.database);
         let mut checker = Checker::new(written);
         let topics = [

@@ -44,6 +44,7 @@ pub fn run(settings: &Settings) -> Report {
         for lane in &lanes {
             scope.spawn(move || lane.watch.follow(&lane.database, pace));
             scope.spawn(move || lane.operate(pace));
+            scope.spawn(move || lane.vacuum_regularly(pace));
             writing.push(scope.spawn(move || writers::write(lane, pace, settings.seed)));
         }
         Nemesis { lanes: &lanes, kafka: &kafka, server: &server, pace }.carry_out(&plan);

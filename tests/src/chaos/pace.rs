@@ -40,7 +40,7 @@ impl Pace {
         if self.is_aborted() {
             return None;
         }
-        if self.is_healed.load(Relaxed) {
+        if self.is_healed() {
             return (events_left > 0).then_some(Duration::ZERO);
         }
         let faults_left = self.faults + 1 - self.faults_begun.load(Relaxed);
@@ -59,6 +59,10 @@ impl Pace {
 
     pub fn end_faults(&self) {
         self.is_healed.store(true, Relaxed);
+    }
+
+    pub fn is_healed(&self) -> bool {
+        self.is_healed.load(Relaxed)
     }
 
     pub fn is_aborted(&self) -> bool {
