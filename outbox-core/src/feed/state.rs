@@ -113,18 +113,18 @@ pub(super) struct PollState {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_lost_ids: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub late: Option<LateSearch>,
+    pub late_search: Option<LateSearch>,
 }
 
-/// The search for rows that were stamped below the watermark. Each pair is a transaction id, and the
-/// watermark when no transaction from that id on had ended.
+/// The search for rows that were stamped below the watermark.
 #[derive(Serialize, Deserialize)]
 pub(super) struct LateSearch {
-    pub searched: (i64, Stamp),
-    /// How far the next search goes, once the transactions before it have ended.
-    pub goal: Option<(i64, Stamp)>,
+    /// Every transaction with a lower id had ended when the watermark last moved.
+    pub ended: i64,
+    /// That id and the watermark, as the last full search left them.
+    pub searched: (i64, Option<Stamp>),
     /// Rows that were found, and that are read after the open window.
-    pub found: Option<Window>,
+    pub found: Vec<Window>,
 }
 
 /// The stamps whose rows are being read.
@@ -136,6 +136,15 @@ pub(super) struct Window {
     /// If set, only the rows of these transactions are read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub transactions: Option<Range<i64>>,
+}
+
+impl PollState {
+    /// Opens the window up to a bound that is safe, if that is above the watermark.
+    pub fn advance(&mut self, safe: Option<Stamp>) {
+        if let Some(until) = safe.filter(|_| safe > self.watermark) {
+            self.window = Some(Window::new(self.watermark.replace(until), until));
+        }
+    }
 }
 
 impl Window {

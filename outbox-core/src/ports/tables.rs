@@ -166,10 +166,10 @@ pub struct OpenTransaction {
 }
 
 /// How far the database's ascending transaction ids have come.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct TransactionIds {
-    /// Every transaction with a lower id has ended.
-    pub lowest_open: i64,
+    /// The ids below `next` whose transactions may still write to the table.
+    pub open: Vec<i64>,
     /// No transaction with this id or a higher one has ended.
     pub next: i64,
 }

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     checks::{self, AccessChecks, Check, CheckResult},
+    connection::unless_denied,
     dialect::{Dialect, TableName},
     layout::{Needed, Right},
     sql::Sql,
@@ -94,11 +95,30 @@ impl FeedStore {
             Some(Polled::Id(field)) => {
                 Vec::from_iter(access.sequence(table, &field.column.name).await)
             }
+            Some(Polled::Timestamp(_)) if self.has_session_zones(plan) => {
+                Vec::from_iter(self.hidden_transaction_ids(plan, access.subject).await)
+            }
             Some(Polled::Timestamp(field)) => {
                 Vec::from_iter(self.unreadable_stamps(plan, field, access.subject).await)
             }
             None => Vec::new(),
         }
+    }
+
+    /// A grant on single columns can leave out `xmin`, by which the rows of other zones are found.
+    async fn hidden_transaction_ids(&self, plan: &Plan, subject: &str) -> Option<CheckResult> {
+        let table = &plan.table.name;
+        let probe = Sql::new(format!("SELECT 1 FROM {table} T WHERE 1 = 0 AND T.xmin IS NULL"));
+        let answer = unless_denied(self.connection().integer_uncommitted(probe).await).ok()?;
+        answer.is_none().then(|| {
+            Check::new("rights", subject).problem(
+                format!(
+                    "the relay's user may not read xmin of {}, so a poll could miss the rows of writers in other time zones",
+                    table.plain()
+                ),
+                format!("run GRANT SELECT (xmin) ON {table} TO that user"),
+            )
+        })
     }
 
     /// SQLite takes any value in any column, and a poll would never meet one that is no time.
@@ -175,13 +195,13 @@ impl FeedStore {
         let detail = format!(
             "no change is lost if every insert and update sets {name} from the database's clock, inside the writing transaction; deletes are not seen"
         );
-        if self.connection().dialect == Dialect::Postgres && !plan.layout.has_zoned_stamps {
+        if self.has_session_zones(plan) {
             let detail = format!(
-                "{detail}; it has no time zone, so the feed must also search a day's changes for the rows of sessions further west, and can miss one that is written while the feed passes its time"
+                "{detail}; it has no time zone, so the feed must keep searching a day's changes for the rows of sessions further west"
             );
             return check.warning(
                 detail,
-                "give the column the type timestamptz, or have every writer use the same time zone",
+                "give the column the type timestamptz, which needs no such search",
             );
         } else if self.connection().dialect != Dialect::Db2i {
             return match column.is_nullable {

@@ -8,7 +8,10 @@ use outbox_core::{
     ports::{Age, OpenTransaction, TransactionIds},
 };
 
-use super::{FeedStore, plan::Polled};
+use super::{
+    FeedStore,
+    plan::{Plan, Polled},
+};
 use crate::{
     connection::{ErrorKind, unless_denied},
     dialect::{Dialect, ErrorClass},
@@ -27,27 +30,34 @@ impl FeedStore {
         }
     }
 
-    /// On PostgreSQL each session writes its own zone's time into a timestamp without a zone. The ids
-    /// are of no use if a grant on single columns leaves out `xmin`.
+    /// On PostgreSQL each session writes its own zone's time into a timestamp without a zone.
+    pub(super) fn has_session_zones(&self, plan: &Plan) -> bool {
+        self.connection().dialect == Dialect::Postgres
+            && matches!(plan.polled, Some(Polled::Timestamp(_)))
+            && !plan.layout.has_zoned_stamps
+    }
+
+    /// A snapshot also lists the transactions of other databases, which must not hold the feed.
     pub(super) async fn read_transaction_ids(
         &self,
         table: usize,
     ) -> Result<Option<TransactionIds>, Fault> {
-        let (connection, plan) = (self.connection(), self.plan(table, false).await?);
-        let is_local =
-            matches!(plan.polled, Some(Polled::Timestamp(_))) && !plan.layout.has_zoned_stamps;
-        if connection.dialect != Dialect::Postgres || !is_local {
+        if !self.has_session_zones(&*self.plan(table, false).await?) {
             return Ok(None);
         }
         let select = Sql::new(
-            "SELECT txid_snapshot_xmin(S), txid_snapshot_xmax(S) FROM txid_current_snapshot() S \
-             WHERE has_column_privilege(to_regclass(?), 'xmin', 'SELECT')",
+            "SELECT txid_snapshot_xmax(S), X FROM txid_current_snapshot() S \
+             LEFT JOIN txid_snapshot_xip(S) X ON (X & 4294967295)::text NOT IN (\
+             SELECT backend_xid::text FROM pg_stat_activity \
+             WHERE datname <> current_database() AND backend_xid IS NOT NULL \
+             UNION ALL SELECT transaction::text FROM pg_prepared_xacts WHERE database <> current_database())",
         );
-        let select = select.bind(&plan.table.name.to_string());
-        let row = connection.query(select, [Fetch::Integer; 2]).await?.pop();
-        Ok(row.and_then(|[lowest_open, next]| {
-            Some(TransactionIds { lowest_open: lowest_open.integer()?, next: next.integer()? })
-        }))
+        let rows = self.connection().query(select, [Fetch::Integer; 2]).await?;
+        let open = rows.iter().filter_map(|[_, id]| id.integer()).collect();
+        Ok(rows
+            .first()
+            .and_then(|[next, _]| next.integer())
+            .map(|next| TransactionIds { open, next }))
     }
 
     /// A job that waits for a lock counts too, since its statement has read the clock already.

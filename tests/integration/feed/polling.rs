@@ -1,6 +1,6 @@
 use jiff::{SignedDuration, Timestamp};
 use outbox_tests::{
-    rigs::{Engine, PATIENCE, Postgres, wait_until},
+    rigs::{Engine, PATIENCE, Postgres, Session, wait_until},
     sidecar::Sidecar,
 };
 
@@ -211,6 +211,82 @@ fn rows_of_a_session_further_west_arrive_once() {
     assert_eq!((shop.drain().len(), &*shop.names()[&9]), (22, "west"));
 }
 
+/// The watermark leaps by hours, over the stamp of a row that is not committed yet.
+#[test]
+fn row_from_the_west_that_is_open_while_the_watermark_passes_it_arrives_once() {
+    let shop = Shop::new(Way::Postgres, ITEM, POLLED);
+    let west = shop.database.session();
+    west.execute("SET TIME ZONE 'Etc/GMT+12'", &[]);
+    let write_in_the_west = |sql| west.execute(&shop.statement(sql), &[]);
+    write_in_the_west("INSERT INTO ITEM (ID, NAME) VALUES (0, 'first')");
+    assert_eq!(shop.drain().len(), 1);
+
+    shop.insert_items(1..2);
+    (0..3).for_each(|_| await_a_later_second(&shop));
+    west.begin();
+    write_in_the_west("SAVEPOINT inner_work");
+    write_in_the_west("INSERT INTO ITEM (ID, NAME) VALUES (2, 'open')");
+    shop.insert_items(3..4);
+    let relay = shop.start();
+    await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));
+    west.commit();
+    shop.await_name(2, "open");
+    shop.await_name(3, "item 3");
+    assert_eq!(relay.stop().code, Some(0));
+    assert_eq!(shop.drain().len(), 4);
+}
+
+/// Some transaction is open at every poll, and the zone furthest east joins in last.
+#[test]
+fn overlapping_writers_in_three_zones_lose_no_row_and_those_furthest_east_repeat_none() {
+    let shop = Shop::new(Way::Postgres, ITEM, POLLED);
+    shop.drain();
+    let _relay = shop.start();
+    let writers = ["Etc/GMT+12", "Etc/GMT+5", "UTC", "UTC"].map(|zone| {
+        let session = shop.database.session();
+        session.execute(&format!("SET TIME ZONE '{zone}'"), &[]);
+        session.begin();
+        (session, zone)
+    });
+    let (mut rng, mut written) = (fastrand::Rng::with_seed(7), 0);
+    for active in 1..=writers.len() {
+        let before = written;
+        wait_until("rows of this round to arrive", PATIENCE, || {
+            for _ in 0..10 {
+                let (session, zone) = &writers[rng.usize(..active)];
+                let insert = format!("INSERT INTO ITEM (ID, NAME) VALUES ({written}, '{zone}')");
+                session.execute(&shop.statement(&insert), &[]);
+                written += 1;
+            }
+            for (session, _) in writers.iter().filter(|_| rng.bool()) {
+                session.commit();
+                session.begin();
+            }
+            shop.names().last_key_value().is_some_and(|(id, _)| *id > before + 20)
+        });
+    }
+    writers.iter().for_each(|(session, _)| session.commit());
+    wait_until("every row", PATIENCE, || shop.names().len() as u64 == written);
+    let in_utc = shop.names().values().filter(|name| *name == "UTC").count();
+    assert_eq!(shop.records().iter().filter(|it| row(it)["NAME"] == "UTC").count(), in_utc);
+}
+
+#[test]
+fn transaction_in_another_database_does_not_hold_the_feed() {
+    let server = Postgres::start();
+    let shop = Shop::on(server.fresh_database(), ITEM, POLLED);
+    shop.sql("CREATE DATABASE elsewhere");
+    let connection =
+        shop.database.connection_string().replace("Database=postgres", "Database=elsewhere");
+    let other = Session::try_connect(Engine::Postgres, &connection).unwrap();
+    assert_eq!(other.column("SELECT current_database()", &[]), ["elsewhere"]);
+    shop.drain();
+    other.begin();
+    other.execute("CREATE TABLE BUSY (ID INTEGER)", &[]);
+    shop.insert_items(0..2);
+    assert_eq!(shop.drain().len(), 2);
+}
+
 #[test]
 fn sqlite_stamps_are_followed_in_each_form_and_zone() {
     for now in [
@@ -251,7 +327,7 @@ fn fixed_lag_passes_an_open_transaction_after_that_time() {
     shop.drain();
     let idle = shop.database.session();
     idle.begin();
-    idle.query("SELECT 1", &[]);
+    idle.query("SELECT txid_current()", &[]);
     shop.insert_items(0..2);
     assert_eq!(shop.drain().len(), 2);
 }

@@ -173,7 +173,9 @@ fn table_that_the_user_may_not_read_whole_is_an_error_and_not_empty() {
         shop.refusal()
     };
     assert_has(&as_reader(ONE_COPY), &["GRANT SELECT ON"]);
-    shop.sql(&format!("GRANT SELECT ON ITEM TO {role}"));
+    shop.sql(&format!("GRANT SELECT (ID, NAME, CHGTS) ON ITEM TO {role}"));
+    assert_has(&as_reader(POLLED), &["GRANT SELECT (xmin) ON"]);
+    shop.sql(&format!("GRANT SELECT (xmin) ON ITEM TO {role}"));
     assert_has(&as_reader(POLLED), &["pg_read_all_stats", "fixed_lag"]);
     shop.sql("ALTER TABLE ITEM ENABLE ROW LEVEL SECURITY");
     assert_has(&as_reader(ONE_COPY), &["BYPASSRLS"]);

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Reader, Step};
+use super::{Reader, Step, late_rows::LateRows};
 use crate::{
     feed::{
         Changes, TableFeed,
@@ -33,7 +33,7 @@ const DAY: i64 = 86_400;
 /// What a reader remembers between polls.
 pub(super) struct Poller {
     pub due_at: Instant,
-    pub late_search_at: Instant,
+    pub late_rows: LateRows,
     began_at: Instant,
     clock_read_at: Option<Instant>,
     waiting: Option<WaitingBounds>,
@@ -66,7 +66,7 @@ impl Poller {
         let (clock_read_at, waiting, targets, hold) = Default::default();
         Self {
             due_at: now,
-            late_search_at: now,
+            late_rows: LateRows::new(tables, now),
             began_at: now,
             clock_read_at,
             waiting,
@@ -191,7 +191,9 @@ impl Reader {
                 let has_ticked =
                     newest >= self.target(table) || self.poller.began_at.elapsed() >= QUICK_START;
                 if seen.is_none() || has_ticked && safe.is_some() {
-                    let poll = PollState { watermark: safe, ..PollState::default() };
+                    let ids = feed.tables.transaction_ids(table).await?;
+                    let late_search = ids.map(|ids| self.begin_late_search(&ids, safe));
+                    let poll = PollState { watermark: safe, late_search, ..PollState::default() };
                     self.start_table(
                         table,
                         TableState { poll: Some(poll), ..TableState::default() },
@@ -205,10 +207,8 @@ impl Reader {
                 && !released.is_empty()
             {
                 poll.window = poll.left_ahead.take();
-            } else if let Some(poll) = self.poll_state(table)
-                && let Some(until) = safe.filter(|_| poll.window.is_none() && safe > poll.watermark)
-            {
-                poll.window = Some(Window::new(poll.watermark.replace(until), until));
+            } else {
+                self.advance(table, safe).await?;
             }
             let poll = self.poll_state(table);
             let (is_reading, watermark) =
@@ -218,7 +218,6 @@ impl Reader {
             let since = &mut self.poller.unread_since[table];
             *since = is_behind.then(|| since.unwrap_or(began_at));
         }
-        self.search_late_rows().await?;
         self.poller.note_hold(&open);
         let is_quick =
             self.poller.began_at.elapsed() < QUICK_START && !self.has_polled_the_backlog();
@@ -226,6 +225,21 @@ impl Reader {
             if is_quick { QUICK_POLL.min(settings.poll_interval) } else { settings.poll_interval };
         self.poller.due_at = Instant::now() + pause.max(took * REST_FACTOR);
         Ok(step)
+    }
+
+    /// Opens a table's next window, unless one is still being read.
+    async fn advance(&mut self, table: usize, safe: Option<Stamp>) -> Result<(), Fault> {
+        let has_search = self.poller.late_rows.has_work(table);
+        let is_due =
+            |it: &mut PollState| it.window.is_none() && (has_search || safe > it.watermark);
+        if !self.poll_state(table).is_some_and(is_due) {
+            return Ok(());
+        }
+        match self.feed.tables.transaction_ids(table).await? {
+            Some(ids) => self.advance_with_ids(table, safe, &ids).await?,
+            None => self.poll_state(table).into_iter().for_each(|poll| poll.advance(safe)),
+        }
+        Ok(())
     }
 
     /// Whether every row that was there at the first poll has been read.
@@ -267,7 +281,7 @@ impl Reader {
         if let PageEnd::More(place) = page.end {
             poll.window = Some(Window { after: Some(place), ..window });
         } else {
-            poll.window = poll.late.as_mut().and_then(|it| it.found.take());
+            poll.window = poll.late_search.as_mut().and_then(|it| it.found.pop());
             if poll.watermark > poll.copied_through {
                 (poll.copied, poll.copied_through) = (Vec::new(), None);
             }
@@ -319,6 +333,7 @@ impl Reader {
             let [earlier, now] = [&earlier, &clock].map(|it| StampClock::new(it, is_zoned));
             if let Some(setback) = now.setback_since(&earlier, elapsed) {
                 self.rewind_watermark(table, &setback, &now);
+                self.poller.late_rows.steps[table] = None;
                 (self.poller.waiting, self.poller.targets, step.must_be_marked) =
                     (None, None, true);
             }
