@@ -3,5 +3,6 @@
 mod health;
 mod one_owner;
 mod quiet_hours;
+mod release;
 mod standby;
 mod takeover;

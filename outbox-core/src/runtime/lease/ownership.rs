@@ -102,9 +102,8 @@ impl Candidate<'_> {
             never = self.hand_over_when_paused(replica, &lease_state) => match never {},
             end = self.work.run_as_owner(replica, term) => end,
         };
-        if let Some(lease) = &self.lease {
-            // If this fails, the lease runs out a few seconds later.
-            let _ = timeout(RELEASE_TIMEOUT, lease.release(&replica.name)).await;
+        if let Some(lease) = self.lease {
+            release(lease, replica).await;
         }
         end
     }
@@ -165,6 +164,17 @@ impl Candidate<'_> {
             "nothing is lost: the next owner marks that batch or sends it again",
         )
     }
+}
+
+/// A connection that broke while it was idle fails its next statement, so a failure is worth a second
+/// try. If that fails too, the lease runs out a few seconds later.
+async fn release(lease: &dyn Lease, replica: &Replica) {
+    let tries = async {
+        if lease.release(&replica.name).await.is_err() {
+            let _ = lease.release(&replica.name).await;
+        }
+    };
+    let _ = timeout(RELEASE_TIMEOUT, tries).await;
 }
 
 fn lease_ran_out() -> Fault {
