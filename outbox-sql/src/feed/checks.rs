@@ -197,7 +197,7 @@ impl FeedStore {
         );
         if self.has_session_zones(plan) {
             let detail = format!(
-                "{detail}; it has no time zone, so the feed must keep searching a day's changes for the rows of sessions further west"
+                "{detail}; it has no time zone, so the feed must regularly search the last day's changes for rows that were written in another time zone"
             );
             return check.warning(
                 detail,

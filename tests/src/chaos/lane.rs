@@ -110,7 +110,7 @@ impl Lane {
     }
 
     /// Each crash resets the statistics that autovacuum goes by, so here it would never run. This
-    /// needs a thread of its own, or held rows pile up while it works through a large table.
+    /// needs a thread of its own, so that discards go on while it works through a large table.
     pub fn vacuum_regularly(&self, pace: &Pace) {
         let mut vacuumed_at = Instant::now();
         while !pace.is_aborted() && self.database.engine() == Engine::Postgres {
