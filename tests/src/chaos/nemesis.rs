@@ -133,7 +133,9 @@ fn end_owner(lane: &Lane, fault: &Fault, signal: &str) {
         wait_until("the standby to take over", PATIENCE, || {
             lane.watch.sight().owner == Some(standby.id())
         });
-        lane.failovers.lock().unwrap().push((fault.kind, signalled_at.elapsed()));
+        let took = signalled_at.elapsed();
+        eprintln!("{:10}{}: taken over in {:.2} s", "", lane.mode.name(), took.as_secs_f64());
+        lane.failovers.lock().unwrap().push((fault.kind, took));
     }
     let code = owner.exit_code();
     // Status 1 says that another fault kept it from marking its last batch.
