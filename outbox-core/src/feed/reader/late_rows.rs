@@ -145,10 +145,6 @@ impl Reader {
     ) -> Result<Option<Window>, Fault> {
         let Some(window) = window else { return Ok(None) };
         let has_rows = self.feed.has_rows_in(table, &window).await;
-        if has_rows.is_err() {
-            // A changed layout explains the failure better than the database's error does.
-            self.check_layout(table).await?;
-        }
-        Ok(has_rows?.then_some(window))
+        Ok(self.explain_by_layout(table, has_rows).await?.then_some(window))
     }
 }

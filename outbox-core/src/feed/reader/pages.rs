@@ -36,6 +36,18 @@ impl Reader {
         self.adopt(table, layout).await.map(|_| true)
     }
 
+    /// Checks the layout after a failure, since a change explains it better than the database does.
+    pub(super) async fn explain_by_layout<T>(
+        &mut self,
+        table: usize,
+        result: Result<T, Fault>,
+    ) -> Result<T, Fault> {
+        if result.is_err() {
+            self.check_layout(table).await?;
+        }
+        result
+    }
+
     pub(super) async fn adopt(
         &mut self,
         table: usize,

@@ -396,11 +396,7 @@ impl Reader {
         until: Option<Stamp>,
     ) -> Result<Option<Stamp>, Fault> {
         let highest = self.feed.tables.highest_stamp(table, from, until).await;
-        if highest.is_err() {
-            // A changed layout explains the failure better than the database's error does.
-            self.check_layout(table).await?;
-        }
-        highest
+        self.explain_by_layout(table, highest).await
     }
 
     /// Stops the feed if the table's ids have gone back, as they do when it is emptied and filled.
