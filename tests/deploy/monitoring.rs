@@ -147,19 +147,25 @@ fn a_real_scrape_is_well_formed_and_has_what_the_rules_dashboard_and_page_name()
     release.replicas[0].relay.wait_for_outbox("orders", |outbox| outbox["state"] == "stalled");
     put_secret(&release.namespace, "ibmi-relay", PASSWORD);
     release.refresh_volumes();
+    // A replica that wins both leases hands one over, so an owner stays only once they are shared.
+    wait_until("each replica to own one job", PATIENCE, || {
+        let states = release.replicas.iter().map(|replica| {
+            let status = replica.relay.status();
+            ["outboxes", "feeds"].map(|jobs| status[jobs][0]["state"].clone())
+        });
+        let states = Vec::from_iter(states);
+        [["relaying", "standby"], ["standby", "relaying"]]
+            .iter()
+            .all(|shared| states.iter().any(|it| it == shared))
+    });
     for payload in [r#"{"schemaVersion":"1.0","orderId":"O-1"}"#, "{"] {
         release.scenario.insert(&NewEvent::new("OrderCreated", "O-1", payload));
     }
     let owner = &release.await_owner("relaying").relay;
     owner.wait_for_outbox("orders", |it| it["open_dead_letters"] == 1 && it["backlog_rows"] == 0);
     // Each replica finds the corrected secret in its own time.
-    wait_until("every replica to sign on", PATIENCE, || {
-        release.replicas.iter().all(|it| {
-            let status = it.relay.status();
-            let outbox = status["outboxes"][0]["state"].as_str();
-            matches!(outbox, Some("relaying" | "standby"))
-                && status["inboxes"][0]["state"] == "relaying"
-        })
+    wait_until("every replica's inbox to sign on", PATIENCE, || {
+        release.replicas.iter().all(|it| it.relay.status()["inboxes"][0]["state"] == "relaying")
     });
     wait_until("the inbox to take both", PATIENCE, || {
         let inboxes = release.replicas.iter().map(|it| it.relay.status()["inboxes"][0].clone());
