@@ -17,6 +17,9 @@ use crate::{
 pub(super) struct State {
     /// By each table's configured name. A table gets its entry once its changes can be followed.
     pub tables: BTreeMap<String, TableState>,
+    /// By name, the polled tables that wait for that entry and will get no snapshot.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub first_polls: BTreeMap<String, FirstPoll>,
     /// The database's clock at the last poll, which shows when it goes back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,
@@ -34,6 +37,15 @@ pub(super) struct State {
     pub gap: Option<String>,
     /// The rows of the tables that are copied already, while others are still to come.
     pub copied_rows: u64,
+}
+
+/// Where the first poll found a table.
+#[derive(Serialize, Deserialize)]
+pub(super) struct FirstPoll {
+    /// As in the table's state. Under other settings the bound means nothing.
+    pub settings: String,
+    /// The rows from this stamp on count as changes.
+    pub bound: Stamp,
 }
 
 /// What shows that a topic or a table was replaced by another of the same name.

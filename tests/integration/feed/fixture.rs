@@ -227,3 +227,17 @@ pub fn assert_has(text: &str, parts: &[&str]) {
         assert!(text.to_uppercase().contains(&part.to_uppercase()), "no {part:?} in: {text}");
     }
 }
+
+/// These are older than any transaction that another test has open on the same server.
+pub fn insert_old_items(shop: &Shop, ids: std::ops::Range<usize>) {
+    shop.insert("ID, NAME, CHGTS", ids.map(|id| format!("{id}, 'old', '2020-01-01 12:00:00'")));
+}
+
+pub fn await_a_later_second(shop: &Shop) {
+    let from = if shop.database.engine() == Engine::Derby { " FROM SYSIBM.SYSDUMMY1" } else { "" };
+    let second = || {
+        shop.session.column(&shop.statement(&format!("SELECT NOW{from}")), &[])[0][..19].to_owned()
+    };
+    let first = second();
+    wait_until("the clock to tick", PATIENCE, || second() != first);
+}

@@ -10,6 +10,7 @@ mod records;
 mod replaced;
 mod snapshot;
 mod values;
+mod without_snapshot;
 
 /// Makes a test of each function for each of the ways to a database that are named.
 macro_rules! through {

@@ -13,7 +13,6 @@ super::through!([postgres, sqlite, native, odbc]:
 );
 super::through!([postgres, native]:
     transaction_that_commits_late_is_not_passed,
-    feed_without_a_snapshot_starts_where_the_oldest_open_transaction_began,
     id_that_commits_late_is_not_passed,
     exactly_once_survives_a_failover,
 );
@@ -64,39 +63,6 @@ fn transaction_that_commits_late_is_not_passed(way: Way) {
     shop.await_name(100, "late");
     shop.await_name(7, "item 7");
     assert_eq!(shop.records().len(), 9);
-}
-
-fn feed_without_a_snapshot_starts_where_the_oldest_open_transaction_began(way: Way) {
-    let shop = Shop::new(way, ITEM, &format!("{POLLED}snapshot = 'never'"));
-    insert_old_items(&shop, 0..5);
-    let writer = shop.database.session();
-    writer.begin();
-    writer.execute(&shop.statement("INSERT INTO ITEM (ID, NAME) VALUES (100, 'late')"), &[]);
-    await_a_later_second(&shop);
-    shop.insert_items(5..8);
-    // Two ticks later, the feed's first poll is the one at which it starts.
-    await_a_later_second(&shop);
-    await_a_later_second(&shop);
-    let relay = shop.start();
-    await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(0.5));
-    writer.commit();
-    shop.await_name(100, "late");
-    shop.await_name(7, "item 7");
-    assert_eq!(Vec::from_iter(shop.names().into_keys()), [5, 6, 7, 100]);
-}
-
-/// These are older than any transaction that another test has open on the same server.
-fn insert_old_items(shop: &Shop, ids: std::ops::Range<usize>) {
-    shop.insert("ID, NAME, CHGTS", ids.map(|id| format!("{id}, 'old', '2020-01-01 12:00:00'")));
-}
-
-fn await_a_later_second(shop: &Shop) {
-    let from = if shop.database.engine() == Engine::Derby { " FROM SYSIBM.SYSDUMMY1" } else { "" };
-    let second = || {
-        shop.session.column(&shop.statement(&format!("SELECT NOW{from}")), &[])[0][..19].to_owned()
-    };
-    let first = second();
-    wait_until("the clock to tick", PATIENCE, || second() != first);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! A page is read only after the one before it, and shows its rows as they are committed then. So a
 //! copied row never overwrites a newer change, however the two kinds of page alternate.
 
+mod first_watermark;
 mod journal;
 mod late_rows;
 mod pages;
@@ -90,12 +91,15 @@ impl Reader {
     pub async fn new(feed: Arc<TableFeed>, cursor: &Cursor) -> Result<Self, Fault> {
         let (mut state, count) = (State::of(cursor)?, feed.settings.tables.len());
         let mut tables = std::mem::take(&mut state.tables);
+        let mut first_polls = std::mem::take(&mut state.first_polls);
         feed.tables.describe_all().await?;
         for (number, table) in feed.settings.tables.iter().enumerate() {
             let settings = feed.settings_of(number, &*feed.tables.describe(number, false).await?);
             state
                 .tables
                 .extend(tables.remove_entry(&table.name).filter(|(_, it)| it.settings == settings));
+            let first = first_polls.remove_entry(&table.name);
+            state.first_polls.extend(first.filter(|(_, it)| it.settings == settings));
         }
         feed.check_rules().await?;
         let journals = match &feed.journals {

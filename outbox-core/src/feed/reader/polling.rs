@@ -13,7 +13,7 @@ use crate::{
         Changes, TableFeed,
         horizon::{MARGIN, Setback, StampClock},
         records::Operation,
-        state::{PollState, TableState, Window},
+        state::{PollState, Window},
     },
     model::{Fault, Scope},
     ports::{Age, Clock, Limits, OpenTransaction, PageEnd, Row, Stamp},
@@ -23,7 +23,7 @@ use crate::{
 const HOLD_NOTICE: Duration = Duration::from_secs(30);
 /// A new reader polls this often for its first seconds, since it waits for the clock to tick.
 const QUICK_POLL: Duration = Duration::from_millis(200);
-const QUICK_START: Duration = Duration::from_secs(4);
+pub(super) const QUICK_START: Duration = Duration::from_secs(4);
 /// A poll is followed by a pause at least this many times as long, which spares a slow database.
 const REST_FACTOR: u32 = 3;
 /// The most digests in a cursor. Further rows are sent by both the snapshot and the poll.
@@ -34,7 +34,7 @@ const DAY: i64 = 86_400;
 pub(super) struct Poller {
     pub due_at: Instant,
     pub late_rows: LateRows,
-    began_at: Instant,
+    pub began_at: Instant,
     clock_read_at: Option<Instant>,
     waiting: Option<WaitingBounds>,
     /// For each table, the bound that passes the rows which were there at the first poll.
@@ -54,7 +54,7 @@ struct WaitingBounds {
 }
 
 /// One table, as a poll has seen it.
-struct Seen {
+pub(super) struct Seen {
     highest: Stamp,
     /// A table that is polled by id has none.
     clock: Option<(StampClock, Duration)>,
@@ -135,10 +135,18 @@ impl Poller {
 impl Seen {
     /// The bound below which every stamp was taken more than `age` ago. An id does not show its age.
     fn bound(&self, age: Duration) -> Option<Stamp> {
-        match &self.clock {
-            Some((clock, slack)) => Some(clock.bound(self.highest, *slack, age)),
-            None => age.is_zero().then(|| self.highest.saturating_add(1)),
-        }
+        self.clock.as_ref().map(|(clock, slack)| clock.bound(self.highest, *slack, age))
+    }
+
+    /// The bound that is safe once the transactions which are open now have ended.
+    pub fn newest_bound(&self) -> Stamp {
+        self.bound(Duration::ZERO).unwrap_or(self.highest.saturating_add(1))
+    }
+
+    /// The bound that passes only rows which are there now. A writer that is at work can still share
+    /// the highest timestamp.
+    pub fn bound_of_old_rows(&self) -> Stamp {
+        self.bound(Duration::ZERO).map_or(self.newest_bound(), |it| it.min(self.highest))
     }
 
     fn target(&self) -> Stamp {
@@ -171,7 +179,7 @@ impl Reader {
             open = feed.tables.open_transactions().await?;
         }
         let took = took + listed_at.elapsed();
-        let bounds = seen.iter().map(|it| it.as_ref()?.bound(Duration::ZERO)).collect();
+        let bounds = seen.iter().map(|it| it.as_ref().map(Seen::newest_bound)).collect();
         let released = self.poller.release(bounds, &open, settings.fixed_lag).unwrap_or_default();
         let targets = seen.iter().map(|it| it.as_ref().map(Seen::target));
         self.poller.targets.get_or_insert_with(|| targets.collect());
@@ -185,22 +193,7 @@ impl Reader {
                 .and_then(|(seen, age)| seen.bound(age.max(Duration::from_millis(1))));
             let safe = by_age.max(released.get(table).copied().flatten());
             if is_new {
-                // Rows are left to the snapshot only once the clock has passed them, or else the first
-                // poll would send them again.
-                let newest = seen.as_ref().and_then(|it| it.bound(Duration::ZERO));
-                let has_ticked =
-                    newest >= self.target(table) || self.poller.began_at.elapsed() >= QUICK_START;
-                if seen.is_none() || has_ticked && safe.is_some() {
-                    let ids = feed.tables.transaction_ids(table).await?;
-                    let late_search = ids.map(|ids| self.begin_late_search(&ids, safe));
-                    let poll = PollState { watermark: safe, late_search, ..PollState::default() };
-                    self.start_table(
-                        table,
-                        TableState { poll: Some(poll), ..TableState::default() },
-                        &mut step,
-                    )
-                    .await?;
-                }
+                self.start_polling(table, seen.as_ref(), safe, &mut step).await?;
             } else if let Some(poll) = self.poll_state(table)
                 && poll.window.is_none()
                 && poll.left_ahead.is_some()
@@ -425,7 +418,7 @@ impl Reader {
         Ok(())
     }
 
-    fn target(&self, table: usize) -> Option<Stamp> {
+    pub(super) fn target(&self, table: usize) -> Option<Stamp> {
         self.poller.targets.as_ref().and_then(|targets| targets[table])
     }
 

@@ -65,6 +65,13 @@ impl Reader {
         Ok(step)
     }
 
+    /// Whether the table gets a snapshot if it starts now.
+    pub(super) fn gets_snapshot(&self, table: usize) -> bool {
+        let settings = &self.feed.settings;
+        settings.snapshot == Snapshot::Initial
+            || self.requests.contains_key(&settings.tables[table].name)
+    }
+
     /// Gives a table a new generation, and the snapshot that is configured or asked for. That is
     /// stored before any row is read, so that a repeated row keeps its event id.
     pub(super) async fn start_table(
@@ -91,8 +98,7 @@ impl Reader {
             settings,
             layout,
             generation: fastrand::u32(..),
-            snapshot: (request.is_some() || feed.settings.snapshot == Snapshot::Initial)
-                .then_some(snapshot),
+            snapshot: self.gets_snapshot(table).then_some(snapshot),
             request,
             poll: old.poll,
             journal: old.journal,

@@ -1,0 +1,88 @@
+//! Where a polled feed starts if it takes no snapshot.
+
+use outbox_tests::{rigs::Session, sidecar::Running};
+
+use super::fixture::*;
+
+const NEVER: &str = "snapshot = 'never'\n";
+const BY_ID: &str = "changes = 'id'\npoll_interval = '100ms'\n";
+
+super::through!([postgres, native]:
+    feed_starts_where_the_oldest_open_transaction_began,
+    ids_from_the_wait_for_an_open_transaction_arrive,
+    ids_from_that_wait_arrive_after_a_crash,
+);
+super::through!([postgres, sqlite, native]: row_written_just_after_the_first_poll_arrives);
+
+fn feed_starts_where_the_oldest_open_transaction_began(way: Way) {
+    let shop = Shop::new(way, ITEM, &format!("{POLLED}{NEVER}"));
+    insert_old_items(&shop, 0..5);
+    let writer = shop.database.session();
+    writer.begin();
+    writer.execute(&shop.statement("INSERT INTO ITEM (ID, NAME) VALUES (100, 'late')"), &[]);
+    await_a_later_second(&shop);
+    shop.insert_items(5..8);
+    // Two ticks later, these rows are too old to be sent for any other reason.
+    await_a_later_second(&shop);
+    await_a_later_second(&shop);
+    let relay = shop.start();
+    await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(0.5));
+    writer.commit();
+    shop.await_name(100, "late");
+    shop.await_name(7, "item 7");
+    assert_eq!(Vec::from_iter(shop.names().into_keys()), [5, 6, 7, 100]);
+}
+
+fn ids_from_the_wait_for_an_open_transaction_arrive(way: Way) {
+    let (shop, writer, _relay) = feed_that_waits_to_start(way);
+    shop.insert_items(3..5);
+    // A later poll has then seen these rows, and still waits.
+    await_a_later_second(&shop);
+    await_a_later_second(&shop);
+    writer.commit();
+    assert_only_later_ids_arrive(&shop);
+}
+
+fn ids_from_that_wait_arrive_after_a_crash(way: Way) {
+    let (shop, writer, relay) = feed_that_waits_to_start(way);
+    relay.process().kill();
+    shop.insert_items(3..5);
+    writer.commit();
+    let _successor = shop.start();
+    assert_only_later_ids_arrive(&shop);
+}
+
+fn feed_that_waits_to_start(way: Way) -> (Shop, Session, Running) {
+    let shop = Shop::new(way, ITEM, &format!("{BY_ID}{NEVER}"));
+    shop.insert_items(0..3);
+    let (writer, other) = (shop.database.session(), shop.database.sql_name("OTHER"));
+    writer.execute(&format!("CREATE TABLE {other} (ID INTEGER)"), &[]);
+    writer.begin();
+    writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
+    let relay = shop.start();
+    await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));
+    (shop, writer, relay)
+}
+
+#[track_caller]
+fn assert_only_later_ids_arrive(shop: &Shop) {
+    shop.await_name(4, "item 4");
+    assert_eq!(Vec::from_iter(shop.names().into_keys()), [3, 4]);
+}
+
+/// The table's newest row is younger than a second, so the feed waits for the clock to pass it.
+fn row_written_just_after_the_first_poll_arrives(way: Way) {
+    let shop = Shop::new(way, ITEM, &format!("{POLLED}{NEVER}"));
+    let (relay, mut next) = (shop.start(), 0..);
+    let mut insert = || {
+        let id = next.next().unwrap();
+        shop.insert_items(id..id + 1);
+        id
+    };
+    relay.process().wait_until_ready(|| {
+        insert();
+        relay.status()["feeds"][0]["lag_seconds"].is_number()
+    });
+    let id = insert();
+    shop.await_name(id as u64, &format!("item {id}"));
+}
