@@ -1,4 +1,4 @@
-//! Tells `doctor` whether a feed stands at a gap in a journal, or will meet one.
+//! Tells `doctor` whether a feed stands at a gap, or will meet one in a journal.
 
 use super::{TableFeed, journal::Stream, state::State};
 use crate::model::{Fault, Scope};

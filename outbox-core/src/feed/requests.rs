@@ -49,9 +49,9 @@ pub async fn waiting_tables(
 ) -> Result<Vec<String>, Fault> {
     let (_, requests) = read(progress).await?;
     let state = State::stored(progress).await?;
-    let is_waiting = |name: &&String| {
-        let table = state.tables.get(*name);
-        table.is_none_or(|it| it.snapshot.is_some() || is_new(&requests, name, it.request.as_ref()))
+    let is_waiting = |name: &&String| match state.tables.get(*name) {
+        Some(table) => table.snapshot.is_some() || is_new(&requests, name, table.request.as_ref()),
+        None => !state.first_polls.contains_key(*name) || requests.contains_key(*name),
     };
     Ok(tables.iter().filter(is_waiting).cloned().collect())
 }

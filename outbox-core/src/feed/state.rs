@@ -94,6 +94,9 @@ pub(super) struct SnapshotState {
     pub estimated_rows: u64,
     /// Whether it ends with tombstones for the keys that it did not meet.
     pub sends_tombstones: bool,
+    /// The poll's watermark when this snapshot began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub polled_from: Option<Stamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -121,9 +124,9 @@ pub(super) struct PollState {
     /// The highest id that was published.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub highest_id: Option<Stamp>,
-    /// Whether that row has vanished, after which new rows may take ids below the watermark.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_lost_ids: bool,
+    /// Why new rows may have ids below the watermark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_search: Option<LateSearch>,
 }

@@ -134,6 +134,7 @@ impl FeedObserver {
         let state = match (&stall, &progress.hold) {
             (Some(_), _) => State::Stalled,
             (None, Some(_)) => State::Holding,
+            (None, None) if progress.is_starting => State::Starting,
             (None, None) => State::Relaying,
         };
         let lag = progress.lag.filter(|_| stall.is_none());

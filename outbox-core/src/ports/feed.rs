@@ -80,6 +80,8 @@ pub struct FeedProgress {
     pub journal: Option<JournalProgress>,
     /// Why committed changes have waited for long, such as a transaction that stays open.
     pub hold: Option<Fault>,
+    /// Whether a change that is made now could still count as older than the feed.
+    pub is_starting: bool,
 }
 
 /// A feed's stored state: a few named texts, each of which changes only by compare-and-set.

@@ -118,7 +118,7 @@ impl FeedAdmin {
         request.await.map_err(self.label())
     }
 
-    /// Lets a feed that has stopped at a gap in its journal go on without the missing changes, and
+    /// Lets a feed that has stopped at a gap in its journal or ids go on without the missing changes, and
     /// gives that gap. It fails if there is none. A later gap stops the feed again.
     pub async fn accept_gap(&self) -> Result<String, Fault> {
         let accept = async {

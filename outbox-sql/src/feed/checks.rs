@@ -9,7 +9,7 @@ use super::{
 use crate::{
     checks::{self, AccessChecks, Check, CheckResult},
     connection::unless_denied,
-    dialect::{Dialect, TableName},
+    dialect::{Dialect, ErrorClass, TableName},
     layout::{Needed, Right},
     sql::Sql,
 };
@@ -85,10 +85,11 @@ impl FeedStore {
             let rights = access
                 .rights(&[Needed { table: table.clone(), rights: vec![Right::Select] }])
                 .await;
-            let other = || {
-                Check::new("rights", access.subject)
-                    .prevented(&error.fault, format!("grant SELECT on every column of {table}"))
+            let remedy = match error.class {
+                ErrorClass::Denied => format!("grant SELECT on every column of {table}"),
+                _ => error.fault.remedy().into(),
             };
+            let other = || Check::new("rights", access.subject).prevented(&error.fault, remedy);
             return vec![rights.into_iter().find(CheckResult::is_problem).unwrap_or_else(other)];
         }
         match &plan.polled {

@@ -13,34 +13,21 @@ use super::{
 };
 use crate::{
     dialect::Dialect,
-    sql::{Fetch, Sql, TIMESTAMP, Value},
+    sql::{Sql, TIMESTAMP, Value},
 };
 
 const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const HIGHEST_OFFSET: i64 = 14 * 3_600;
-
-/// The offset of the zone that new sessions of the database get, which the relay's own may not have.
-const OFFSET_OF_NEW_SESSIONS: &str = "(SELECT EXTRACT(EPOCH FROM timezone(substr(setting, 10), now()) \
-    - timezone('UTC', now()))::int FROM pg_db_role_setting, unnest(setconfig) setting \
-    WHERE setting ~* '^timezone=[a-z<]' AND setrole = 0 AND setdatabase IN \
-    (0, (SELECT oid FROM pg_database WHERE datname = current_database())) ORDER BY setdatabase DESC LIMIT 1)";
 
 impl FeedStore {
     pub(super) async fn read_clock(&self) -> Result<Clock, Fault> {
         let (connection, syntax) = (self.connection(), self.connection().syntax());
         let [local, utc] =
             [syntax.local_now(), &syntax.utc_now_plus(0)].map(|it| syntax.timestamp_text(it));
-        let other = if connection.dialect == Dialect::Postgres {
-            OFFSET_OF_NEW_SESSIONS
-        } else {
-            "CAST(NULL AS INTEGER)"
-        };
-        let select = Sql::new(format!("SELECT {local}, {utc}, {other}{}", syntax.no_table()));
-        let row = connection.query(select, [TIMESTAMP, TIMESTAMP, Fetch::Integer]).await?.pop();
-        let read = row.and_then(|[local, utc, other]| {
-            Some((local.timestamp()?, utc.timestamp()?, other.integer()))
-        });
-        let (local, utc, other) = read.ok_or_else(|| {
+        let select = Sql::new(format!("SELECT {local}, {utc}{}", syntax.no_table()));
+        let row = connection.query(select, [TIMESTAMP; 2]).await?.pop();
+        let read = row.and_then(|[local, utc]| local.timestamp().zip(utc.timestamp()));
+        let (local, utc) = read.ok_or_else(|| {
             Fault::new(
                 Scope::Connection,
                 "the database's clock can't be read",
@@ -52,12 +39,15 @@ impl FeedStore {
         let now = Timestamp::from_millisecond(utc_millis).unwrap_or_default();
         let configured = self.zone.as_ref().map(|zone| i64::from(zone.to_offset(now).seconds()));
         let offsets = match (connection.dialect, configured) {
+            // Each session can have any zone. Rows that are stamped below the watermark are found by
+            // their transaction ids, also after the clock has gone back.
+            (Dialect::Postgres, _) => vec![HIGHEST_OFFSET],
             // SQLite has no zone of its own: each writer has its process's, which can be any.
             (Dialect::Sqlite, None) if TimeZone::system().following(now).next().is_none() => {
                 vec![HIGHEST_OFFSET]
             }
             (Dialect::Sqlite, None) => vec![HIGHEST_OFFSET, own],
-            _ => [own, other.unwrap_or(own)].into_iter().chain(configured).collect(),
+            _ => [own].into_iter().chain(configured).collect(),
         };
         Ok(Clock { utc_millis, offsets })
     }

@@ -11,6 +11,7 @@ mod replaced;
 mod snapshot;
 mod values;
 mod without_snapshot;
+mod zones;
 
 /// Makes a test of each function for each of the ways to a database that are named.
 macro_rules! through {

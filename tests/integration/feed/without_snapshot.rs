@@ -61,6 +61,7 @@ fn feed_that_waits_to_start(way: Way) -> (Shop, Session, Running) {
     writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
     let relay = shop.start();
     await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));
+    assert_has(&shop.sidecar.succeed(&["status"]), &["none under way"]);
     (shop, writer, relay)
 }
 
@@ -85,4 +86,39 @@ fn row_written_just_after_the_first_poll_arrives(way: Way) {
     });
     let id = insert();
     shop.await_name(id as u64, &format!("item {id}"));
+}
+
+#[test]
+fn feed_is_not_relaying_before_its_start_is_stored() {
+    let shop = Shop::new(Way::Postgres, ITEM, &format!("{BY_ID}{NEVER}"));
+    shop.insert_items(0..3);
+    let relay = shop.start();
+    await_feed(&relay, |feed| feed["state"] == "relaying");
+    relay.process().kill();
+    shop.insert_items(3..5);
+    let _successor = shop.start();
+    assert_only_later_ids_arrive(&shop);
+}
+
+#[test]
+fn operator_can_accept_each_rewrite_of_a_table_that_is_polled_by_id() {
+    let shop = Shop::new(Way::Postgres, ITEM, &format!("{BY_ID}{NEVER}"));
+    let published = || Vec::from_iter(shop.drain().iter().map(|it| row(it)["ID"].as_u64()));
+    let accept = || {
+        assert_has(&shop.refusal(), &["emptied, rewritten", "outbox-relay accept-gap items"]);
+        assert_has(&shop.sidecar.run(&["doctor"]).stdout, &["emptied, rewritten"]);
+        shop.sidecar.succeed(&["accept-gap", "items"]);
+    };
+    shop.insert_items(10..13);
+    assert_eq!(published(), []);
+    shop.sql("VACUUM FULL ITEM");
+    shop.insert_items(13..14);
+    accept();
+    assert_eq!(published(), [Some(13)]);
+
+    shop.sql("TRUNCATE ITEM");
+    accept();
+    shop.drain();
+    shop.insert_items(1..2);
+    assert_eq!((published().len(), Vec::from_iter(shop.names().into_keys())), (2, vec![1, 13]));
 }

@@ -7,6 +7,7 @@
 mod first_watermark;
 mod journal;
 mod late_rows;
+mod lost_ids;
 mod pages;
 mod polling;
 mod review;
@@ -66,7 +67,8 @@ struct Step {
 #[async_trait]
 impl FeedReader for Reader {
     async fn read(&mut self, limits: Limits) -> Result<Chunk, Fault> {
-        let shown = self.snapshot_progress();
+        // What this read changes is not stored yet.
+        let (shown, is_starting) = (self.snapshot_progress(), self.lacks_a_start());
         let (mut records, next) = match self.step(limits).await? {
             Some(Step { records, must_be_marked: true }) => (records, Next::AfterMark),
             Some(Step { records, .. }) => (records, Next::Now),
@@ -81,7 +83,11 @@ impl FeedReader for Reader {
             lag: lag.or(self.poller.lag()),
             journal,
             hold: self.poller.hold(),
+            is_starting,
         };
+        if self.is_polled() {
+            self.state.gap = self.first_id_gap();
+        }
         self.journals.iter().for_each(|it| it.store_in(&mut self.state));
         Ok(Chunk { records, state: serde_json::json!(self.state), next, progress })
     }
@@ -167,6 +173,15 @@ impl Reader {
             }
             None => Ok(None),
         }
+    }
+
+    /// Whether a table that gets no snapshot has yet to note from where its rows count as changes.
+    fn lacks_a_start(&self) -> bool {
+        self.feed.settings.tables.iter().enumerate().any(|(number, table)| {
+            !self.state.tables.contains_key(&table.name)
+                && !self.state.first_polls.contains_key(&table.name)
+                && !self.gets_snapshot(number)
+        })
     }
 
     /// Whether the next step would be the snapshot's in any case.

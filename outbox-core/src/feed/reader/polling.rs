@@ -241,7 +241,7 @@ impl Reader {
             && (0..self.feed.settings.tables.len()).all(|table| {
                 let poll = self.table_state(table).and_then(|it| it.poll.as_ref());
                 poll.is_some_and(|it| {
-                    !it.has_lost_ids
+                    it.gap.is_none()
                         && it.window.is_none()
                         && it.left_ahead.is_none()
                         && it.watermark >= self.target(table)
@@ -293,11 +293,13 @@ impl Reader {
             room = 0;
         }
         let tomorrow = self.state.clock.as_ref().map(|clock| clock.utc_millis / 1_000 + DAY);
+        let polled_from = self.table_state(table).and_then(|it| it.snapshot.as_ref()?.polled_from);
         let Some(poll) = self.poll_state(table) else { return };
         let watermark = poll.watermark;
         if is_by_id {
-            // Such rows never change, so the poll can send them in their turn.
-            rows.retain(|row| stamp_of(row).is_none_or(|id| Some(id) < watermark));
+            // Such rows never change, so those that the poll has sent or will send are left to it.
+            let end = polled_from.map_or(watermark, |from| watermark.min(Some(from)));
+            rows.retain(|row| stamp_of(row).is_none_or(|id| Some(id) < end));
             poll.highest_id = poll.highest_id.max(rows.iter().filter_map(stamp_of).max());
         }
         let unread = poll.window.as_ref().map_or(watermark, |window| window.from.min(watermark));
@@ -390,32 +392,6 @@ impl Reader {
     ) -> Result<Option<Stamp>, Fault> {
         let highest = self.feed.tables.highest_stamp(table, from, until).await;
         self.explain_by_layout(table, highest).await
-    }
-
-    /// Stops the feed if the table's ids have gone back, as they do when it is emptied and filled.
-    async fn check_ids(
-        &mut self,
-        table: usize,
-        highest: Option<Stamp>,
-        step: &mut Step,
-    ) -> Result<(), Fault> {
-        let feed = self.feed.clone();
-        let Some(poll) = self.poll_state(table) else { return Ok(()) };
-        if poll.has_lost_ids {
-            let (feed, table) = (&feed.name, &feed.settings.tables[table].name);
-            let cause = format!(
-                "{table} no longer has the highest id that was published, so new rows may have lower ones"
-            );
-            let remedy = format!("run `outbox-relay snapshot {feed} {table}`");
-            return Err(Fault::new(Scope::Row, cause, remedy));
-        }
-        if highest.is_some() && highest < poll.highest_id {
-            // The highest id may be that of an uncommitted delete, so a committed read decides.
-            let rest = Window::new(poll.highest_id, Stamp::MAX);
-            poll.has_lost_ids = !feed.has_rows_in(table, &rest).await?;
-            step.must_be_marked |= poll.has_lost_ids;
-        }
-        Ok(())
     }
 
     pub(super) fn target(&self, table: usize) -> Option<Stamp> {

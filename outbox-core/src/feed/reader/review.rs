@@ -40,7 +40,7 @@ impl Reader {
                 Some(_) if self.has_request(number) => {
                     let old = self.state.tables.remove(&table.name).unwrap_or_default();
                     // A table whose ids have gone back needs a new watermark, which a poll gives it.
-                    if old.poll.as_ref().is_some_and(|it| it.has_lost_ids) {
+                    if old.poll.as_ref().is_some_and(|it| it.gap.is_some()) {
                         feed.check_before_restart(
                             number,
                             &*feed.tables.describe(number, false).await?,
@@ -92,8 +92,11 @@ impl Reader {
         }
         old.journal.iter_mut().for_each(|journal| journal.layout = layout.clone());
         let request = self.requests.get(name).cloned();
-        let snapshot =
-            SnapshotState { sends_tombstones: request.is_some(), ..SnapshotState::default() };
+        let snapshot = SnapshotState {
+            sends_tombstones: request.is_some(),
+            polled_from: old.poll.as_ref().and_then(|poll| poll.watermark),
+            ..SnapshotState::default()
+        };
         let state = TableState {
             settings,
             layout,

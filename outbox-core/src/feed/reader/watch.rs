@@ -14,6 +14,7 @@ use crate::{
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 /// No record goes to a topic that was last looked at longer ago than this.
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+const NEW_STORAGE: &str = "it was emptied, rewritten, restored or created again";
 
 impl Reader {
     pub(super) async fn watch(&mut self, step: &mut Step) -> Result<(), Fault> {
@@ -42,15 +43,10 @@ impl Reader {
                     // A snapshot accepts any layout, and only an operator may do that.
                     self.check_layout(table).await?;
                 }
-                let poll = self.table_state_mut(table).and_then(|it| it.poll.as_mut());
-                poll.into_iter().for_each(|it| {
-                    it.has_lost_ids |= has_new_storage && feed.settings.changes == Changes::Id
-                });
-                let what = if has_new_topic {
-                    "its topic was created again"
-                } else {
-                    "it was emptied, rewritten, restored or created again"
-                };
+                if has_new_storage && feed.settings.changes == Changes::Id {
+                    self.doubt_ids(table, NEW_STORAGE, step);
+                }
+                let what = if has_new_topic { "its topic was created again" } else { NEW_STORAGE };
                 tracing::warn!(
                     feed = feed.name,
                     table = own.name,

@@ -43,6 +43,8 @@ pub(super) async fn examine(
                 .ok("every receiver that the feed needs is there, and it has met no gap"),
             Err(fault) => check("journal-position").failed(&fault),
         });
+    } else if !results.iter().any(CheckResult::is_problem) {
+        results.extend(feed.check_gaps().await.err().map(|fault| check("gap").failed(&fault)));
     }
     store.disconnect().await;
     results

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Cli;
 use crate::output::{print, print_json};
 
-/// Let a feed that has stopped at a gap in its journal go on without the missing changes
+/// Let a feed that has stopped at a gap in its journal or ids go on without the missing changes
 #[derive(Args)]
 #[command(after_help = "Example:
   outbox-relay accept-gap customers
