@@ -124,9 +124,9 @@ pub(super) struct PollState {
     /// The highest id that was published.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub highest_id: Option<Stamp>,
-    /// Why new rows may have ids below the watermark.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub gap: Option<String>,
+    /// Whether the table is part of the feed's gap, because new rows may have had ids below the watermark.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lost_ids: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub late_search: Option<LateSearch>,
 }

@@ -118,7 +118,25 @@ fn operator_can_accept_each_rewrite_of_a_table_that_is_polled_by_id() {
 
     shop.sql("TRUNCATE ITEM");
     accept();
-    shop.drain();
     shop.insert_items(1..2);
     assert_eq!((published().len(), Vec::from_iter(shop.names().into_keys())), (2, vec![1, 13]));
+}
+
+#[test]
+fn one_gap_names_and_frees_every_table_that_was_rewritten() {
+    let shop = Shop::new(Way::Postgres, ITEM, BY_ID);
+    let (other, topic) = (shop.database.config_name("OTHER"), format!("{}.other", shop.topic));
+    shop.sql(&format!("CREATE TABLE {other} (ID INTEGER PRIMARY KEY)"));
+    shop.kafka.create_topic(&topic, 1, &[]);
+    shop.configure(&format!("{BY_ID}{NEVER}routes.other = '{topic}'"));
+    let config =
+        shop.sidecar.read_config().replace("tables = [", &format!("tables = ['{other}', "));
+    shop.sidecar.write("outbox-relay.toml", config);
+    shop.drain();
+    ["ITEM", &other].iter().for_each(|table| shop.sql(&format!("VACUUM FULL {table}")));
+    assert_has(&shop.refusal(), &[&format!(".item, {other}"), "outbox-relay snapshot items`"]);
+    shop.insert_items(0..1);
+    shop.sql(&format!("INSERT INTO {other} VALUES (1)"));
+    shop.sidecar.succeed(&["accept-gap", "items"]);
+    assert_eq!((shop.drain().len(), shop.kafka.read_all(&topic).len()), (1, 1));
 }

@@ -1,5 +1,5 @@
-//! Stops a feed that polls ids where new rows may have ids below its watermark, until an operator
-//! has chosen a new snapshot or accepted the gap.
+//! Stops a feed that polls ids where new rows may have ids below a watermark, until an operator has
+//! chosen a new snapshot or accepted the gap.
 
 use jiff::Timestamp;
 
@@ -10,49 +10,87 @@ use crate::{
     ports::Stamp,
 };
 
+const MAX_NAMED_TABLES: usize = 10;
+
 impl Reader {
-    /// Fails while the table has such a gap, and notes one if its highest id has gone back.
+    /// Fails while there is a gap that nobody has accepted.
+    pub(super) fn pass_id_gap(&mut self, step: &mut Step) -> Result<(), Fault> {
+        let (feed, Some(gap)) = (&self.feed.name, &self.state.gap) else { return Ok(()) };
+        if self.requests.get(ACCEPTED_GAP) != Some(gap) {
+            let snapshot = match self.tables_with_lost_ids()[..] {
+                [table] => format!("{feed} {table}"),
+                _ => feed.clone(),
+            };
+            let remedy = format!(
+                "run `outbox-relay snapshot {snapshot}`, which publishes all rows again; or go on without any such rows with `outbox-relay accept-gap {feed}`"
+            );
+            return Err(Fault::new(Scope::Row, gap, remedy));
+        }
+        tracing::warn!(feed, "an operator has the feed go on: {gap}");
+        let polls = self.state.tables.values_mut().filter_map(|table| table.poll.as_mut());
+        polls.for_each(|poll| poll.has_lost_ids = false);
+        step.must_be_marked = true;
+        Ok(())
+    }
+
+    /// Notes a gap if the table's ids have gone back, as they do when it is emptied and filled.
     pub(super) async fn check_ids(
         &mut self,
         table: usize,
         highest: Option<Stamp>,
         step: &mut Step,
     ) -> Result<(), Fault> {
-        let (feed, accepted) = (self.feed.clone(), self.requests.get(ACCEPTED_GAP).cloned());
-        let Some(poll) = self.poll_state(table) else { return Ok(()) };
-        if let Some(gap) = poll.gap.take_if(|gap| Some(&*gap) == accepted.as_ref()) {
-            tracing::warn!(feed = feed.name, "an operator has the feed go on: {gap}");
-            poll.watermark = poll.watermark.min(highest.map(|it| it.saturating_add(1)));
-            (poll.highest_id, step.must_be_marked) = (None, true);
-        } else if let Some(gap) = &poll.gap {
-            let (feed, table) = (&feed.name, &feed.settings.tables[table].name);
-            let remedy = format!(
-                "run `outbox-relay snapshot {feed} {table}`, which publishes all its rows again; or, if no such rows were added, go on with `outbox-relay accept-gap {feed}`"
+        let published = self.poll_state(table).and_then(|poll| poll.highest_id);
+        // The highest id may be that of an uncommitted delete, so a committed read decides.
+        if highest.is_some()
+            && highest < published
+            && !self.feed.has_rows_in(table, &Window::new(published, Stamp::MAX)).await?
+        {
+            self.note_id_gap(
+                table,
+                highest,
+                "no longer has the highest id that was published",
+                step,
             );
-            return Err(Fault::new(Scope::Row, gap, remedy));
-        } else if highest.is_some() && highest < poll.highest_id {
-            // The highest id may be that of an uncommitted delete, so a committed read decides.
-            let rest = Window::new(poll.highest_id, Stamp::MAX);
-            if !feed.has_rows_in(table, &rest).await? {
-                self.doubt_ids(table, "it no longer has the highest id that was published", step);
-            }
         }
         Ok(())
     }
 
+    /// The watermark goes back at once, so that an accepted gap holds no row that is added later.
     /// The time tells this gap from every other, so that accepting it accepts no later one.
-    pub(super) fn doubt_ids(&mut self, table: usize, why: &str, step: &mut Step) {
-        let (name, now) = (&self.feed.settings.tables[table].name, Timestamp::now());
-        let gap = format!(
-            "{name} may have new rows with ids that the feed has passed, because {why} (noticed at {now:.0})"
-        );
-        self.poll_state(table).into_iter().for_each(|poll| poll.gap = Some(gap.clone()));
+    pub(super) fn note_id_gap(
+        &mut self,
+        table: usize,
+        highest: Option<Stamp>,
+        why: &str,
+        step: &mut Step,
+    ) {
+        let Some(poll) = self.poll_state(table) else { return };
+        poll.watermark = poll.watermark.min(highest.map(|it| it.saturating_add(1)));
+        (poll.has_lost_ids, poll.highest_id) = (true, poll.highest_id.min(highest));
+        self.poller.forget_bounds();
+        let mut tables = self.tables_with_lost_ids();
+        if tables.len() > MAX_NAMED_TABLES {
+            tables.splice(MAX_NAMED_TABLES.., ["and others"]);
+        }
+        let (tables, name) = (tables.join(", "), &self.feed.settings.tables[table].name);
+        self.state.gap = Some(format!(
+            "the feed may have passed the ids of new rows in {tables}, because {name} {why} (noticed at {:.0})",
+            Timestamp::now()
+        ));
         step.must_be_marked = true;
     }
 
-    /// The gap at which a poll stops, since it looks at the tables in their order.
-    pub(super) fn first_id_gap(&self) -> Option<String> {
-        let mut tables = 0..self.feed.settings.tables.len();
-        tables.find_map(|table| self.table_state(table)?.poll.as_ref()?.gap.clone())
+    /// A gap ends when it is accepted, or when each of its tables starts afresh.
+    pub(super) fn forget_closed_id_gap(&mut self) {
+        if self.is_polled() && self.tables_with_lost_ids().is_empty() {
+            self.state.gap = None;
+        }
+    }
+
+    fn tables_with_lost_ids(&self) -> Vec<&str> {
+        let tables = self.state.tables.iter();
+        let lost = tables.filter(|(_, it)| it.poll.as_ref().is_some_and(|it| it.has_lost_ids));
+        lost.map(|(name, _)| name.as_str()).collect()
     }
 }

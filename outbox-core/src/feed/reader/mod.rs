@@ -85,9 +85,7 @@ impl FeedReader for Reader {
             hold: self.poller.hold(),
             is_starting,
         };
-        if self.is_polled() {
-            self.state.gap = self.first_id_gap();
-        }
+        self.forget_closed_id_gap();
         self.journals.iter().for_each(|it| it.store_in(&mut self.state));
         Ok(Chunk { records, state: serde_json::json!(self.state), next, progress })
     }
@@ -107,6 +105,7 @@ impl Reader {
             let first = first_polls.remove_entry(&table.name);
             state.first_polls.extend(first.filter(|(_, it)| it.settings == settings));
         }
+        state.gap.take_if(|_| state.tables.is_empty());
         feed.check_rules().await?;
         let journals = match &feed.journals {
             Some(port) => Some(Journaled::new(port.clone(), &mut state).await?),

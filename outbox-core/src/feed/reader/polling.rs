@@ -85,6 +85,11 @@ impl Poller {
         self.hold.clone()
     }
 
+    /// Earlier polls' bounds would undo a watermark that has gone back.
+    pub fn forget_bounds(&mut self) {
+        (self.waiting, self.targets) = (None, None);
+    }
+
     /// Gives the bounds of an earlier poll once they are safe, and otherwise keeps these for later.
     fn release(
         &mut self,
@@ -160,6 +165,7 @@ impl Reader {
     pub(super) async fn poll(&mut self) -> Result<Step, Fault> {
         let (feed, began_at) = (self.feed.clone(), Instant::now());
         let (settings, mut step) = (&feed.settings, Step::default());
+        self.pass_id_gap(&mut step)?;
         let clock = match settings.changes {
             Changes::Timestamp => Some(self.read_clock(&mut step).await?),
             _ => None,
@@ -241,7 +247,7 @@ impl Reader {
             && (0..self.feed.settings.tables.len()).all(|table| {
                 let poll = self.table_state(table).and_then(|it| it.poll.as_ref());
                 poll.is_some_and(|it| {
-                    it.gap.is_none()
+                    !it.has_lost_ids
                         && it.window.is_none()
                         && it.left_ahead.is_none()
                         && it.watermark >= self.target(table)
@@ -329,8 +335,8 @@ impl Reader {
             if let Some(setback) = now.setback_since(&earlier, elapsed) {
                 self.rewind_watermark(table, &setback, &now);
                 self.poller.late_rows.steps[table] = None;
-                (self.poller.waiting, self.poller.targets, step.must_be_marked) =
-                    (None, None, true);
+                self.poller.forget_bounds();
+                step.must_be_marked = true;
             }
         }
         Ok(clock)
@@ -384,7 +390,7 @@ impl Reader {
         Ok(highest.map(|highest| Seen { highest, clock: Some((clock, clock_asked_at.elapsed())) }))
     }
 
-    async fn highest_stamp(
+    pub(super) async fn highest_stamp(
         &mut self,
         table: usize,
         from: Option<Stamp>,

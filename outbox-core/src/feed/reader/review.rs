@@ -40,7 +40,7 @@ impl Reader {
                 Some(_) if self.has_request(number) => {
                     let old = self.state.tables.remove(&table.name).unwrap_or_default();
                     // A table whose ids have gone back needs a new watermark, which a poll gives it.
-                    if old.poll.as_ref().is_some_and(|it| it.gap.is_some()) {
+                    if old.poll.as_ref().is_some_and(|it| it.has_lost_ids) {
                         feed.check_before_restart(
                             number,
                             &*feed.tables.describe(number, false).await?,

@@ -14,7 +14,7 @@ use crate::{
 const IDLE_INTERVAL: Duration = Duration::from_secs(10);
 /// No record goes to a topic that was last looked at longer ago than this.
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
-const NEW_STORAGE: &str = "it was emptied, rewritten, restored or created again";
+const NEW_STORAGE: &str = "was emptied, rewritten, restored or created again";
 
 impl Reader {
     pub(super) async fn watch(&mut self, step: &mut Step) -> Result<(), Fault> {
@@ -44,13 +44,15 @@ impl Reader {
                     self.check_layout(table).await?;
                 }
                 if has_new_storage && feed.settings.changes == Changes::Id {
-                    self.doubt_ids(table, NEW_STORAGE, step);
+                    let highest = self.highest_stamp(table, None, None).await?;
+                    self.note_id_gap(table, highest, NEW_STORAGE, step);
                 }
-                let what = if has_new_topic { "its topic was created again" } else { NEW_STORAGE };
+                let what =
+                    if has_new_topic { "has a topic that was created again" } else { NEW_STORAGE };
                 tracing::warn!(
                     feed = feed.name,
                     table = own.name,
-                    "the topic may not be a copy of the table, because {what}"
+                    "the topic may not be a copy of the table, because the table {what}"
                 );
                 replaced.push(own.name.clone());
             }

@@ -10,7 +10,7 @@ use crate::output::{print, print_json};
 #[command(after_help = "Example:
   outbox-relay accept-gap customers
 
-The topic then lacks those changes for good. `outbox-relay snapshot` also makes the
+Any missing change then stays missing. `outbox-relay snapshot` also makes the
 feed go on, and makes the topic equal to the table again. A later gap stops the feed again.")]
 pub struct AcceptGap {
     /// The feed's name
