@@ -8,12 +8,13 @@ mod rights;
 mod sequence;
 mod types;
 
+use std::fmt::Display;
+
 use outbox_core::Fault;
 pub use result::{Check, CheckResult, Verdict};
 
 use crate::{
     connection::Connection,
-    dialect::TableName,
     layout::{Layout, Needed, Right},
 };
 
@@ -64,12 +65,12 @@ pub(crate) async fn require_journal(layout: &Layout, connection: &Connection) ->
     refuse_problems(&layout.outbox, &checks.access().journals(&[outbox]).await)
 }
 
-pub(crate) fn refuse_problems(table: &TableName, results: &[CheckResult]) -> Result<(), Fault> {
+pub(crate) fn refuse_problems(subject: impl Display, results: &[CheckResult]) -> Result<(), Fault> {
     if let Some(problem) = results.iter().find(|result| result.is_problem()) {
         return Err(problem.to_fault());
     }
     for result in results.iter().filter(|result| result.verdict != Verdict::Ok) {
-        tracing::warn!("{table}: {}: {}", result.check, result.to_fault());
+        tracing::warn!("{subject}: {}: {}", result.check, result.to_fault());
     }
     Ok(())
 }

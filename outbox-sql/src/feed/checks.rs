@@ -57,7 +57,7 @@ impl FeedStore {
         if self.settings.changes == Changes::Journal {
             results.extend(self.inspect_journals("").await);
         }
-        checks::refuse_problems(&self.cursors.table, &results)?;
+        checks::refuse_problems(format!("feed {}", self.settings.name), &results)?;
         if self.looks_for_transactions() {
             self.list_transactions().await?;
         }

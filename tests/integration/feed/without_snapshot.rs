@@ -140,3 +140,19 @@ fn one_gap_names_and_frees_every_table_that_was_rewritten() {
     shop.sidecar.succeed(&["accept-gap", "items"]);
     assert_eq!((shop.drain().len(), shop.kafka.read_all(&topic).len()), (1, 1));
 }
+
+#[test]
+fn ids_that_go_back_while_the_feed_is_stopped_are_a_further_gap() {
+    let shop = Shop::new(Way::Postgres, ITEM, &format!("{BY_ID}{NEVER}"));
+    shop.drain();
+    shop.insert_items(1..6);
+    shop.drain();
+    shop.sql("VACUUM FULL ITEM");
+    assert_has(&shop.refusal(), &["rewritten"]);
+    shop.sql("DELETE FROM ITEM WHERE ID > 2");
+    assert_has(&shop.refusal(), &["no longer has the highest id"]);
+    shop.insert("ID, NAME", (3..8).map(|id| format!("{id}, 'new'")));
+    shop.sidecar.succeed(&["accept-gap", "items"]);
+    shop.drain();
+    assert_eq!(shop.names().values().filter(|name| *name == "new").count(), 5);
+}

@@ -13,10 +13,10 @@ use crate::{
 const MAX_NAMED_TABLES: usize = 10;
 
 impl Reader {
-    /// Fails while there is a gap that nobody has accepted.
-    pub(super) fn pass_id_gap(&mut self, step: &mut Step) -> Result<(), Fault> {
-        let (feed, Some(gap)) = (&self.feed.name, &self.state.gap) else { return Ok(()) };
-        if self.requests.get(ACCEPTED_GAP) != Some(gap) {
+    /// Fails unless an operator has accepted the feed's gap.
+    pub(super) fn pass_id_gap(&mut self) -> Result<Step, Fault> {
+        let (feed, gap) = (&self.feed.name, self.state.gap.clone().unwrap_or_default());
+        if self.requests.get(ACCEPTED_GAP) != Some(&gap) {
             let snapshot = match self.tables_with_lost_ids()[..] {
                 [table] => format!("{feed} {table}"),
                 _ => feed.clone(),
@@ -29,8 +29,7 @@ impl Reader {
         tracing::warn!(feed, "an operator has the feed go on: {gap}");
         let polls = self.state.tables.values_mut().filter_map(|table| table.poll.as_mut());
         polls.for_each(|poll| poll.has_lost_ids = false);
-        step.must_be_marked = true;
-        Ok(())
+        Ok(Step { records: Vec::new(), must_be_marked: true })
     }
 
     /// Notes a gap if the table's ids have gone back, as they do when it is emptied and filled.

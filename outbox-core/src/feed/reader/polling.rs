@@ -165,7 +165,6 @@ impl Reader {
     pub(super) async fn poll(&mut self) -> Result<Step, Fault> {
         let (feed, began_at) = (self.feed.clone(), Instant::now());
         let (settings, mut step) = (&feed.settings, Step::default());
-        self.pass_id_gap(&mut step)?;
         let clock = match settings.changes {
             Changes::Timestamp => Some(self.read_clock(&mut step).await?),
             _ => None,
@@ -173,6 +172,10 @@ impl Reader {
         let mut seen = Vec::new();
         for table in 0..settings.tables.len() {
             seen.push(self.look_at(table, clock.as_ref(), began_at, &mut step).await?);
+        }
+        // A stopped feed still looks at its tables, so that a further gap is not accepted unseen.
+        if self.state.gap.is_some() {
+            return if step.must_be_marked { Ok(step) } else { self.pass_id_gap() };
         }
         let mut polls = self.state.tables.values().filter_map(|table| table.poll.as_ref());
         let has_news = seen.iter().any(Option::is_some) || polls.any(|it| it.left_ahead.is_some());
