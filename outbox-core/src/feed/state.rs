@@ -121,7 +121,7 @@ pub(super) struct PollState {
     /// The highest stamp of those rows.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copied_through: Option<Stamp>,
-    /// The highest id that was published.
+    /// The highest id of a committed row that was published, or was there at the start.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub highest_id: Option<Stamp>,
     /// Whether the table is part of the feed's gap, because new rows may have had ids below the watermark.

@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use outbox_tests::{
     rigs::{Engine, Postgres, Session},
     sidecar::Sidecar,
@@ -9,10 +11,12 @@ super::through!([postgres, sqlite, native, odbc]:
     changes_arrive_once_and_unchanged_rows_never_again,
     more_rows_than_a_page_share_one_timestamp,
     new_ids_arrive_and_ids_that_go_back_stop_the_feed,
+    table_that_was_found_empty_can_use_its_ids_again,
 );
 super::through!([postgres, native]:
     transaction_that_commits_late_is_not_passed,
     id_that_commits_late_is_not_passed,
+    ids_that_go_back_while_rows_wait_for_a_transaction_are_not_passed,
     exactly_once_survives_a_failover,
 );
 
@@ -97,6 +101,39 @@ fn new_ids_arrive_and_ids_that_go_back_stop_the_feed(way: Way) {
     shop.sidecar.succeed(&["snapshot", "items"]);
     shop.drain();
     assert_eq!(Vec::from_iter(shop.names().into_keys()), [1, 2]);
+}
+
+fn table_that_was_found_empty_can_use_its_ids_again(way: Way) {
+    let shop = Shop::new(way, ITEM, "changes = 'id'");
+    shop.drain();
+    for round in 1..=2 {
+        let rows = (1..=3 * round).map(|id| format!("{id}, 'same', '2020-01-01 00:00:00'"));
+        shop.insert("ID, NAME, CHGTS", rows);
+        shop.drain();
+        shop.sql("DELETE FROM ITEM");
+        shop.drain();
+    }
+    let records = shop.records();
+    let event_ids = BTreeSet::from_iter(records.iter().map(|it| it.header("eventId")));
+    assert_eq!((records.len(), event_ids.len()), (9, 9));
+}
+
+fn ids_that_go_back_while_rows_wait_for_a_transaction_are_not_passed(way: Way) {
+    let shop = Shop::new(way, ITEM, "changes = 'id'\npoll_interval = '100ms'");
+    let (writer, other) = (shop.database.session(), shop.database.sql_name("OTHER"));
+    writer.execute(&format!("CREATE TABLE {other} (ID INTEGER)"), &[]);
+    shop.drain();
+    writer.begin();
+    writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
+    shop.insert_items(100..103);
+    let relay = shop.start();
+    await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));
+    shop.insert_items(1..2);
+    shop.sql("DELETE FROM ITEM WHERE ID > 1");
+    writer.commit();
+    shop.await_name(1, "item 1");
+    shop.insert_items(2..3);
+    shop.await_name(2, "item 2");
 }
 
 fn id_that_commits_late_is_not_passed(way: Way) {

@@ -53,6 +53,23 @@ fn table_that_is_truncated_and_filled_past_its_highest_id_is_copied_again() {
     assert_eq!(shop.names(), [2, 3, 4].map(|id| (id, "new".into())).into());
 }
 
+#[test]
+fn table_that_is_truncated_under_a_running_feed_is_copied_again_without_a_stop() {
+    let shop = Shop::new(Way::Postgres, ITEM, "changes = 'id'\npoll_interval = '100ms'");
+    shop.insert_items(1..9);
+    let relay = shop.start();
+    shop.await_name(8, "item 8");
+    let writer = shop.database.session();
+    writer.begin();
+    for statement in ["TRUNCATE ITEM", "INSERT INTO ITEM (ID, NAME) VALUES (1, 'new')"] {
+        writer.execute(&shop.statement(statement), &[]);
+    }
+    writer.commit();
+    wait_until("the new copy", PATIENCE, || shop.names() == [(1, "new".into())].into());
+    let log = relay.process().log();
+    assert!(log.contains("was emptied") && !log.contains("accept-gap"), "{log}");
+}
+
 super::through!([native, odbc]: polled_file_that_is_cleared_restored_or_created_again_is_copied_again);
 
 fn polled_file_that_is_cleared_restored_or_created_again_is_copied_again(way: Way) {

@@ -156,3 +156,13 @@ fn ids_that_go_back_while_the_feed_is_stopped_are_a_further_gap() {
     shop.drain();
     assert_eq!(shop.names().values().filter(|name| *name == "new").count(), 5);
 }
+
+#[test]
+fn ids_that_go_back_before_any_row_was_published_are_a_gap() {
+    let shop = Shop::new(Way::Postgres, ITEM, &format!("{BY_ID}{NEVER}"));
+    shop.insert_items(10..13);
+    shop.drain();
+    shop.sql("DELETE FROM ITEM");
+    shop.insert_items(1..3);
+    assert_has(&shop.refusal(), &["no longer has the highest id"]);
+}

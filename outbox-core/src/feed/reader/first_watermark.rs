@@ -8,7 +8,10 @@ use super::{
     polling::{QUICK_START, Seen},
 };
 use crate::{
-    feed::state::{FirstPoll, PollState, TableState},
+    feed::{
+        Changes,
+        state::{FirstPoll, PollState, TableState},
+    },
     model::Fault,
     ports::Stamp,
 };
@@ -43,7 +46,11 @@ impl Reader {
         let watermark = first.map_or(safe, |first| safe.min(Some(first.bound)));
         let ids = feed.tables.transaction_ids(table).await?;
         let late_search = ids.map(|ids| self.begin_late_search(&ids, watermark));
-        let poll = Some(PollState { watermark, late_search, ..PollState::default() });
+        let mut highest_id = None;
+        if feed.settings.changes == Changes::Id && watermark.is_some() {
+            highest_id = self.highest_stamp(table, None, watermark).await?;
+        }
+        let poll = Some(PollState { watermark, highest_id, late_search, ..PollState::default() });
         self.start_table(table, TableState { poll, ..TableState::default() }, step).await
     }
 }

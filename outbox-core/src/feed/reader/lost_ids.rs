@@ -1,11 +1,14 @@
-//! Stops a feed that polls ids where new rows may have ids below a watermark, until an operator has
-//! chosen a new snapshot or accepted the gap.
+//! Follows ids that go back. Where new rows may already have ids below a watermark, the feed stops
+//! until an operator has chosen a new snapshot or accepted the gap.
 
 use jiff::Timestamp;
 
 use super::{Reader, Step};
 use crate::{
-    feed::{requests::ACCEPTED_GAP, state::Window},
+    feed::{
+        requests::ACCEPTED_GAP,
+        state::{PollState, Window},
+    },
     model::{Fault, Scope},
     ports::Stamp,
 };
@@ -32,27 +35,51 @@ impl Reader {
         Ok(Step { records: Vec::new(), must_be_marked: true })
     }
 
-    /// Notes a gap if the table's ids have gone back, as they do when it is emptied and filled.
+    /// Follows the table's ids if they have gone back. That is a gap only if a new row may already
+    /// be among those that are left.
     pub(super) async fn check_ids(
         &mut self,
         table: usize,
         highest: Option<Stamp>,
         step: &mut Step,
     ) -> Result<(), Fault> {
-        let published = self.poll_state(table).and_then(|poll| poll.highest_id);
-        // The highest id may be that of an uncommitted delete, so a committed read decides.
-        if highest.is_some()
-            && highest < published
-            && !self.feed.has_rows_in(table, &Window::new(published, Stamp::MAX)).await?
+        let next = highest.map(|it| it.saturating_add(1));
+        self.poller.limit_bounds(table, next);
+        let Some(&mut PollState { watermark, highest_id, .. }) = self.poll_state(table) else {
+            return Ok(());
+        };
+        // A row may be missing for an uncommitted delete, so a committed read decides.
+        if highest.is_some() && highest < highest_id {
+            if !self.feed.has_rows_in(table, &Window::new(highest_id, Stamp::MAX)).await? {
+                let why = "no longer has the highest id that the feed had reached";
+                self.note_id_gap(table, highest, why, step);
+                // If the table was cleared, its new snapshot closes the gap before the feed stops.
+                self.watch_next(table);
+            }
+        } else if let Some(until) = watermark.filter(|_| next < watermark)
+            && !self.feed.has_rows_in(table, &Window::new(next, until)).await?
         {
-            self.note_id_gap(
-                table,
-                highest,
-                "no longer has the highest id that was published",
-                step,
-            );
+            self.go_back_to(table, highest, step);
         }
         Ok(())
+    }
+
+    /// Has every id above `highest` count as unread.
+    fn go_back_to(&mut self, table: usize, highest: Option<Stamp>, step: &mut Step) {
+        let Some(state) = self.table_state_mut(table) else { return };
+        let Some(poll) = state.poll.as_mut() else { return };
+        poll.watermark = poll.watermark.min(highest.map(|it| it.saturating_add(1)));
+        poll.window = (poll.window.take().zip(poll.watermark))
+            .map(|(window, end)| Window { until: window.until.min(end), ..window });
+        let has_lost_rows = highest < poll.highest_id;
+        poll.highest_id = poll.highest_id.min(highest);
+        // A new row that equals a deleted one is no repeat. A snapshot finds stale keys by its
+        // generation, and so must keep that.
+        if has_lost_rows && state.snapshot.is_none() {
+            state.generation = fastrand::u32(..);
+            self.shapers[table] = None;
+        }
+        step.must_be_marked = true;
     }
 
     /// The watermark goes back at once, so that an accepted gap holds no row that is added later.
@@ -64,9 +91,9 @@ impl Reader {
         why: &str,
         step: &mut Step,
     ) {
+        self.go_back_to(table, highest, step);
         let Some(poll) = self.poll_state(table) else { return };
-        poll.watermark = poll.watermark.min(highest.map(|it| it.saturating_add(1)));
-        (poll.has_lost_ids, poll.highest_id) = (true, poll.highest_id.min(highest));
+        poll.has_lost_ids = true;
         self.poller.forget_bounds();
         let mut tables = self.tables_with_lost_ids();
         if tables.len() > MAX_NAMED_TABLES {
@@ -77,7 +104,6 @@ impl Reader {
             "the feed may have passed the ids of new rows in {tables}, because {name} {why} (noticed at {:.0})",
             Timestamp::now()
         ));
-        step.must_be_marked = true;
     }
 
     /// A gap ends when it is accepted, or when each of its tables starts afresh.

@@ -90,6 +90,12 @@ impl Poller {
         (self.waiting, self.targets) = (None, None);
     }
 
+    /// An earlier poll's bound must not pass ids that have since become free.
+    pub fn limit_bounds(&mut self, table: usize, limit: Option<Stamp>) {
+        let waiting = self.waiting.iter_mut().map(|it| &mut it.bounds);
+        waiting.chain(&mut self.targets).for_each(|it| it[table] = it[table].min(limit));
+    }
+
     /// Gives the bounds of an earlier poll once they are safe, and otherwise keeps these for later.
     fn release(
         &mut self,

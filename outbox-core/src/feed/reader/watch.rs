@@ -71,6 +71,12 @@ impl Reader {
         Ok(())
     }
 
+    /// Has the next step look at this table and its topic.
+    pub(super) fn watch_next(&mut self, table: usize) {
+        self.watched_at.remove(&self.feed.settings.tables[table].topic);
+        self.review_at = Instant::now();
+    }
+
     /// Keeps each key in the partition that it has always had. If it moved to one that was added, its
     /// old row would stay behind for good.
     pub(super) async fn pin_partitions(&mut self, records: &mut [Record]) -> Result<(), Fault> {
