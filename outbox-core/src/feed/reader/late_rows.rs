@@ -7,7 +7,7 @@
 
 use tokio::time::Instant;
 
-use super::Reader;
+use super::{Reader, rest::Rest};
 use crate::{
     feed::state::{LateSearch, Window},
     model::Fault,
@@ -25,6 +25,7 @@ pub(super) struct LateRows {
     pub steps: Vec<Option<WaitingStep>>,
     /// For each table, when its next full search is due.
     due_at: Vec<Instant>,
+    rests: Vec<Rest>,
     /// When the pauses after all full searches so far will have passed.
     rested_at: Instant,
 }
@@ -39,7 +40,8 @@ pub(super) struct WaitingStep {
 
 impl LateRows {
     pub fn new(tables: usize, now: Instant) -> Self {
-        Self { steps: vec![None; tables], due_at: vec![now; tables], rested_at: now }
+        let rests = vec![Rest::new(REST_FACTOR); tables];
+        Self { steps: vec![None; tables], due_at: vec![now; tables], rests, rested_at: now }
     }
 
     pub fn has_work(&self, table: usize) -> bool {
@@ -131,8 +133,8 @@ impl Reader {
             let older = rows_since(searched, boundary.map(|it| it - WIDEST_ZONE_GAP), boundary);
             search.found.extend(self.unless_empty(table, older).await?);
             search.searched = (step.transaction, step.watermark.max(watermark));
-            let LateRows { due_at, rested_at, .. } = &mut self.poller.late_rows;
-            *rested_at = Instant::now().max(*rested_at) + began_at.elapsed() * REST_FACTOR;
+            let LateRows { due_at, rests, rested_at, .. } = &mut self.poller.late_rows;
+            *rested_at = Instant::now().max(*rested_at) + rests[table].after(began_at.elapsed());
             due_at[table] = *rested_at;
         }
         Ok(())

@@ -101,7 +101,7 @@ impl Reader {
         }
         let (tables, name) = (tables.join(", "), &self.feed.settings.tables[table].name);
         self.state.gap = Some(format!(
-            "the feed may have passed the ids of new rows in {tables}, because {name} {why} (noticed at {:.0})",
+            "the feed may have missed new rows in {tables}, because {name} {why} (noticed at {:.0})",
             Timestamp::now()
         ));
     }

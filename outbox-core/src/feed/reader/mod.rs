@@ -10,6 +10,7 @@ mod late_rows;
 mod lost_ids;
 mod pages;
 mod polling;
+mod rest;
 mod review;
 mod snapshot;
 mod watch;

@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
-use super::{Reader, Step, late_rows::LateRows};
+use super::{Reader, Step, late_rows::LateRows, rest::Rest};
 use crate::{
     feed::{
         Changes, TableFeed,
@@ -24,7 +24,7 @@ const HOLD_NOTICE: Duration = Duration::from_secs(30);
 /// A new reader polls this often for its first seconds, since it waits for the clock to tick.
 const QUICK_POLL: Duration = Duration::from_millis(200);
 pub(super) const QUICK_START: Duration = Duration::from_secs(4);
-/// A poll is followed by a pause at least this many times as long, which spares a slow database.
+/// Slow polls are followed by a pause this many times as long.
 const REST_FACTOR: u32 = 3;
 /// The most digests in a cursor. Further rows are sent by both the snapshot and the poll.
 const MAX_COPIED: usize = 5_000;
@@ -35,6 +35,7 @@ pub(super) struct Poller {
     pub due_at: Instant,
     pub late_rows: LateRows,
     pub began_at: Instant,
+    rest: Rest,
     clock_read_at: Option<Instant>,
     waiting: Option<WaitingBounds>,
     /// For each table, the bound that passes the rows which were there at the first poll.
@@ -68,6 +69,7 @@ impl Poller {
             due_at: now,
             late_rows: LateRows::new(tables, now),
             began_at: now,
+            rest: Rest::new(REST_FACTOR),
             clock_read_at,
             waiting,
             targets,
@@ -231,7 +233,7 @@ impl Reader {
             self.poller.began_at.elapsed() < QUICK_START && !self.has_polled_the_backlog();
         let pause =
             if is_quick { QUICK_POLL.min(settings.poll_interval) } else { settings.poll_interval };
-        self.poller.due_at = Instant::now() + pause.max(took * REST_FACTOR);
+        self.poller.due_at = Instant::now() + pause.max(self.poller.rest.after(took));
         Ok(step)
     }
 
