@@ -129,6 +129,15 @@ impl Shop {
         self.insert("ID, NAME", ids.map(|id| format!("{id}, 'item {id}'")));
     }
 
+    /// A session whose open transaction has written only to another table.
+    pub fn writer_elsewhere(&self) -> Session {
+        let (writer, other) = (self.database.session(), self.database.sql_name("OTHER"));
+        writer.execute(&format!("CREATE TABLE {other} (ID INTEGER)"), &[]);
+        writer.begin();
+        writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
+        writer
+    }
+
     /// Has the stand-in answer as told. In the fact, `TABLE` stands for `LIBRARY/ITEM`, and `LIBRARY` for its library.
     pub fn pretend(&self, fact: &str, answer: &str) {
         let fact = fact

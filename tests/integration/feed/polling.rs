@@ -120,11 +120,8 @@ fn table_that_was_found_empty_can_use_its_ids_again(way: Way) {
 
 fn ids_that_go_back_while_rows_wait_for_a_transaction_are_not_passed(way: Way) {
     let shop = Shop::new(way, ITEM, "changes = 'id'\npoll_interval = '100ms'");
-    let (writer, other) = (shop.database.session(), shop.database.sql_name("OTHER"));
-    writer.execute(&format!("CREATE TABLE {other} (ID INTEGER)"), &[]);
     shop.drain();
-    writer.begin();
-    writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
+    let writer = shop.writer_elsewhere();
     shop.insert_items(100..103);
     let relay = shop.start();
     await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));

@@ -55,10 +55,7 @@ fn ids_from_that_wait_arrive_after_a_crash(way: Way) {
 fn feed_that_waits_to_start(way: Way) -> (Shop, Session, Running) {
     let shop = Shop::new(way, ITEM, &format!("{BY_ID}{NEVER}"));
     shop.insert_items(0..3);
-    let (writer, other) = (shop.database.session(), shop.database.sql_name("OTHER"));
-    writer.execute(&format!("CREATE TABLE {other} (ID INTEGER)"), &[]);
-    writer.begin();
-    writer.execute(&format!("INSERT INTO {other} VALUES (1)"), &[]);
+    let writer = shop.writer_elsewhere();
     let relay = shop.start();
     await_feed(&relay, |feed| feed["lag_seconds"].as_f64() > Some(1.5));
     assert_has(&shop.sidecar.succeed(&["status"]), &["none under way"]);
